@@ -1,0 +1,5 @@
+workspace(name = "weft")
+
+load("//third_party:workspace.bzl", "weft_workspace")
+
+weft_workspace()
