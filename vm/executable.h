@@ -1,0 +1,84 @@
+#ifndef WEFT_VM_EXECUTABLE_H_
+#define WEFT_VM_EXECUTABLE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/tensor.h"
+
+namespace weft::vm {
+
+// A parameter or a result, as callers see it.
+struct Port {
+  struct Dimension {
+    int64_t size = -1; // Negative if known only at run time.
+    std::string name;
+  };
+
+  std::string name;
+  DType dtype = DType::kF32;
+  std::optional<std::vector<Dimension>> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
+
+  std::string TypeString() const; // "f32[batch,3]"
+};
+
+struct Signature {
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  // Inputs whose defaults were compiled in as constants.
+  std::vector<std::string> default_names;
+};
+
+// One kernel launch of a profiled call.
+struct LaunchRecord {
+  std::string kernel;
+  std::vector<std::string> locations;
+  int64_t start_ns = 0; // Since the call began.
+  int64_t duration_ns = 0;
+  int64_t operations = 0;
+  int64_t bytes = 0; // The sizes of the buffers that it was given.
+};
+
+struct LoadOptions {
+  int threads =
+      0; // By default, the cores that affinity and the cgroup quota allow.
+  std::optional<uint64_t> seed;
+};
+
+struct CallOptions {
+  std::string function; // By default, the only one.
+  std::vector<LaunchRecord> *profile = nullptr;
+};
+
+// A loaded .weftx. It is immutable, and calls may run at the same time.
+class Executable {
+public:
+  static absl::StatusOr<std::unique_ptr<Executable>>
+  LoadFile(const std::string &path, const LoadOptions &options = {});
+  static absl::StatusOr<std::unique_ptr<Executable>>
+  Load(std::string_view image, const LoadOptions &options = {});
+  virtual ~Executable() = default;
+
+  virtual const std::vector<Signature> &signatures() const = 0;
+  virtual const std::map<std::string, std::string> &metadata() const = 0;
+
+  // Takes inputs in the signature's order. Fails with kFailedPrecondition if,
+  // and only if, they break an assumption about shapes, so that code compiled
+  // without those would accept them.
+  virtual absl::StatusOr<std::vector<HostValue>>
+  Call(std::span<const HostValue> inputs,
+       const CallOptions &options = {}) const = 0;
+};
+
+} // namespace weft::vm
+
+#endif // WEFT_VM_EXECUTABLE_H_
