@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,7 +18,7 @@ namespace weft::vm {
 // A parameter or a result, as callers see it.
 struct Port {
   struct Dimension {
-    int64_t size = -1; // Negative if known only at run time.
+    int64_t size = -1;  // Negative if known only at run time.
     std::string name;
   };
 
@@ -27,7 +28,7 @@ struct Port {
   bool is_sequence = false;
   bool is_optional = false;
 
-  std::string TypeString() const; // "f32[batch,3]"
+  std::string TypeString() const;  // "f32[batch,3]"
 };
 
 struct Signature {
@@ -42,43 +43,49 @@ struct Signature {
 struct LaunchRecord {
   std::string kernel;
   std::vector<std::string> locations;
-  int64_t start_ns = 0; // Since the call began.
+  int64_t start_ns = 0;  // Since the call began.
   int64_t duration_ns = 0;
   int64_t operations = 0;
-  int64_t bytes = 0; // The sizes of the buffers that it was given.
+  int64_t bytes = 0;  // The sizes of the buffers that it was given.
 };
 
 struct LoadOptions {
-  int threads =
-      0; // By default, the cores that affinity and the cgroup quota allow.
+  int threads = 0;  // By default, the cores that affinity and the cgroup quota allow.
   std::optional<uint64_t> seed;
 };
 
 struct CallOptions {
-  std::string function; // By default, the only one.
-  std::vector<LaunchRecord> *profile = nullptr;
+  std::string function;  // By default, the only one.
+  std::vector<LaunchRecord>* profile = nullptr;
 };
 
 // A loaded .weftx. It is immutable, and calls may run at the same time.
 class Executable {
-public:
-  static absl::StatusOr<std::unique_ptr<Executable>>
-  LoadFile(const std::string &path, const LoadOptions &options = {});
-  static absl::StatusOr<std::unique_ptr<Executable>>
-  Load(std::string_view image, const LoadOptions &options = {});
+ public:
+  static absl::StatusOr<std::unique_ptr<Executable>> LoadFile(const std::string& path,
+                                                              const LoadOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Executable>> Load(std::string_view image,
+                                                          const LoadOptions& options = {});
   virtual ~Executable() = default;
 
-  virtual const std::vector<Signature> &signatures() const = 0;
-  virtual const std::map<std::string, std::string> &metadata() const = 0;
+  virtual const std::vector<Signature>& signatures() const = 0;
+  virtual const std::map<std::string, std::string>& metadata() const = 0;
 
   // Takes inputs in the signature's order. Fails with kFailedPrecondition if,
   // and only if, they break an assumption about shapes, so that code compiled
   // without those would accept them.
-  virtual absl::StatusOr<std::vector<HostValue>>
-  Call(std::span<const HostValue> inputs,
-       const CallOptions &options = {}) const = 0;
+  virtual absl::StatusOr<std::vector<HostValue>> Call(std::span<const HostValue> inputs,
+                                                      const CallOptions& options = {}) const = 0;
 };
 
-} // namespace weft::vm
+// The signature of the function that CallOptions::function would name.
+absl::StatusOr<const Signature*> FindSignature(const Executable& executable,
+                                               const std::string& function);
 
-#endif // WEFT_VM_EXECUTABLE_H_
+// Puts named inputs in the signature's order. Optional ones may be left out.
+absl::StatusOr<std::vector<HostValue>> OrderInputs(const Signature& signature,
+                                                   const std::map<std::string, HostValue>& inputs);
+
+}  // namespace weft::vm
+
+#endif  // WEFT_VM_EXECUTABLE_H_

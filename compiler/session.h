@@ -1,0 +1,66 @@
+#ifndef WEFT_COMPILER_SESSION_H_
+#define WEFT_COMPILER_SESSION_H_
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/tensor.h"
+#include "compiler/compiler.h"
+#include "ir/graph.h"
+#include "vm/executable.h"
+
+namespace weft {
+
+// What to fix about a model's inputs as it is read.
+struct ModelOptions {
+  std::map<std::string, Type> input_types;    // By input name.
+  std::map<std::string, int64_t> dimensions;  // By dimension name.
+  // Inputs whose defaults the caller overrides. They become parameters.
+  std::vector<std::string> overridden_defaults;
+  // Without this, equal names do not make dimensions equal, and operators assume nothing.
+  bool assume_shapes = true;
+};
+
+// Reads a .onnx, .onnxtxt or .weft file.
+absl::StatusOr<Module> LoadModel(const std::string& path, const ModelOptions& options = {});
+
+struct SessionOptions {
+  ModelOptions model;
+  CompileOptions compile;  // Shapes are assumed only if both this and `model` allow it.
+  vm::LoadOptions load;
+};
+
+// A model, ready to run. A call that breaks an assumption about shapes, or overrides a default,
+// compiles a variant that serves it; the most recently used ones are kept. Calls may run at the
+// same time.
+class Session {
+ public:
+  // Gives the model as `options` ask. It is called again for each variant, and throws Error.
+  using ModelSource = std::function<Module(const ModelOptions& options)>;
+
+  // Loads a .weftx file, which has no variants, or compiles anything that LoadModel reads.
+  static absl::StatusOr<std::unique_ptr<Session>> Open(const std::string& path,
+                                                       const SessionOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Session>> Create(ModelSource source,
+                                                         const SessionOptions& options = {});
+  virtual ~Session() = default;
+
+  // The first variant, which has the signatures and the metadata.
+  virtual const vm::Executable& executable() const = 0;
+
+  // Takes the inputs in the signature's order.
+  virtual absl::StatusOr<std::vector<HostValue>> Call(
+      std::span<const HostValue> inputs, const vm::CallOptions& options = {}) const = 0;
+  // Takes them by name. Optional inputs may be left out, and defaults overridden.
+  virtual absl::StatusOr<std::vector<HostValue>> Run(const std::map<std::string, HostValue>& inputs,
+                                                     const vm::CallOptions& options = {}) const = 0;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_COMPILER_SESSION_H_
