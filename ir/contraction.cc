@@ -1,0 +1,61 @@
+#include "ir/contraction.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/algebra.h"
+#include "ir/traverse.h"
+
+namespace weft {
+namespace {
+
+bool ReadsOnlyConstants(const Expr& x) {
+  return std::ranges::all_of(Collect(x, ExprKind::kLoad),
+                             [](const Expr& load) { return load.buffer().is_literal(); });
+}
+
+}  // namespace
+
+std::optional<Contraction> AsContraction(const Stage& stage) {
+  if (stage.primitive != Primitive::kContract || stage.accumulators.size() != 1)
+    return std::nullopt;
+  const Accumulator& sum = stage.accumulators[0];
+  if (!sum.element.is(ExprKind::kMul) || sum.combine != sum.state + sum.incoming ||
+      sum.identity != Constant(sum.state.type(), 0)) {
+    return std::nullopt;
+  }
+  Contraction result{sum.element.operand(0), sum.element.operand(1)};
+  bool left_is_last = false;
+  for (const Expr& axis : stage.axes) {
+    const bool in_left = Contains(result.left, axis);
+    if (in_left == Contains(result.right, axis)) {
+      result.batch.push_back(axis);
+    } else {
+      (in_left ? result.rows : result.columns).push_back(axis);
+      left_is_last = in_left;
+    }
+  }
+  const bool left_is_constant = ReadsOnlyConstants(result.left);
+  const bool prefers_left =
+      left_is_constant == ReadsOnlyConstants(result.right) ? left_is_last : left_is_constant;
+  if (result.columns.empty() || (prefers_left && !result.rows.empty())) {
+    std::swap(result.left, result.right);
+    std::swap(result.rows, result.columns);
+  }
+  if (result.columns.empty()) return std::nullopt;
+  return result;
+}
+
+std::optional<Expr> AsStridedLoad(const Expr& factor, const Stage& stage) {
+  if (factor.is(ExprKind::kCast)) return AsStridedLoad(factor.operand(0), stage);
+  if (!factor.is(ExprKind::kLoad) || !Proves(factor.mask())) return std::nullopt;
+  const Expr offset = FlatOffset(factor);
+  if (offset.has_loads()) return std::nullopt;
+  for (const Expr& axis : stage.inner_axes) {
+    const auto linear = AsLinear(offset, axis);
+    if (!linear || linear->stride.has_vars()) return std::nullopt;
+  }
+  return factor;
+}
+
+}  // namespace weft

@@ -1,0 +1,31 @@
+#ifndef WEFT_IR_CONTRACTION_H_
+#define WEFT_IR_CONTRACTION_H_
+
+#include <optional>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/kernel.h"
+
+namespace weft {
+
+// A Contract stage seen as a batch of matrix products. Its axes keep their order in each list.
+struct Contraction {
+  Expr left;   // Of batch, row and inner axes.
+  Expr right;  // Of batch, column and inner axes.
+  std::vector<Expr> batch;
+  std::vector<Expr> rows;
+  std::vector<Expr> columns;  // Not empty.
+};
+
+// The factor that reads only constants is the right one. Failing that, it is the one that varies
+// with the last axis. Gives nothing for a stage that is better run as a Reduce.
+std::optional<Contraction> AsContraction(const Stage& stage);
+
+// The load behind a factor that is, casts aside, an unmasked load at an offset that is affine in
+// the stage's inner axes.
+std::optional<Expr> AsStridedLoad(const Expr& factor, const Stage& stage);
+
+}  // namespace weft
+
+#endif  // WEFT_IR_CONTRACTION_H_
