@@ -11,26 +11,17 @@
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
 #include "compiler/compiler.h"
+#include "importer/importer.h"
 #include "ir/graph.h"
 #include "vm/executable.h"
 
 namespace weft {
 
-// What to fix about a model's inputs as it is read.
-struct ModelOptions {
-  std::map<std::string, Type> input_types;    // By input name.
-  std::map<std::string, int64_t> dimensions;  // By dimension name.
-  // Inputs whose defaults the caller overrides. They become parameters.
-  std::vector<std::string> overridden_defaults;
-  // Without this, equal names do not make dimensions equal, and operators assume nothing.
-  bool assume_shapes = true;
-};
-
-// Reads a .onnx, .onnxtxt or .weft file.
-absl::StatusOr<Module> LoadModel(const std::string& path, const ModelOptions& options = {});
+// Reads a .onnx, .onnxtxt or .weft file. The last has its input types already fixed.
+absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& options = {});
 
 struct SessionOptions {
-  ModelOptions model;
+  ImportOptions model;
   CompileOptions compile;  // Shapes are assumed only if both this and `model` allow it.
   vm::LoadOptions load;
 };
@@ -41,7 +32,7 @@ struct SessionOptions {
 class Session {
  public:
   // Gives the model as `options` ask. It is called again for each variant, and throws Error.
-  using ModelSource = std::function<Module(const ModelOptions& options)>;
+  using ModelSource = std::function<Module(const ImportOptions& options)>;
 
   // Loads a .weftx file, which has no variants, or compiles anything that LoadModel reads.
   static absl::StatusOr<std::unique_ptr<Session>> Open(const std::string& path,
