@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "base/error.h"
+#include "base/message.h"
 #include "ir/traverse.h"
 
 namespace weft {
@@ -19,18 +20,6 @@ namespace {
 constexpr std::string_view kSymbolPrefix = "$";
 constexpr size_t kLargestDimensionNodes = 24;
 constexpr int64_t kMostIndices = 1 << 16;
-
-std::string Format(std::string message, const std::vector<Expr>& arguments) {
-  size_t position = 0;
-  for (const Expr& argument : arguments) {
-    position = message.find("{}", position);
-    if (position == std::string::npos) break;
-    const std::string text = argument.ToString();
-    message.replace(position, 2, text);
-    position += text.size();
-  }
-  return message;
-}
 
 size_t Complexity(const Expr& x) {
   return x.is(ExprKind::kConstant) ? 0 : Subexpressions({&x, 1}).size();
@@ -134,7 +123,7 @@ void Builder::Require(const Expr& condition, const std::string& message,
   if (condition.type() != DType::kBool || condition.has_loads() || condition.has_vars()) {
     Fail("a requirement must be a bool of symbols, not ", condition);
   }
-  if (condition.AsInt() == 0) Fail(Format(message, arguments));
+  if (condition.AsInt() == 0) Fail(FillMessage(message, arguments));
   if (Proves(Simplify(condition))) return;
   arguments.insert(arguments.begin(), condition);
   Append({.kind = Node::Kind::kRequire, .name = message, .exprs = std::move(arguments)});

@@ -10,6 +10,10 @@ namespace weft {
 absl::Status Verify(const Function& function);
 absl::Status Verify(const Module& module);
 
+// Whether a value of type `source` may stand where `target` is declared. Sizes that are not both
+// constants pass, since they may be equal by facts that only the builder knew.
+bool MayFlow(const Type& source, const Type& target);
+
 }  // namespace weft
 
 #endif  // WEFT_IR_VERIFIER_VERIFIER_H_

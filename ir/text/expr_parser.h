@@ -1,0 +1,66 @@
+#ifndef WEFT_IR_TEXT_EXPR_PARSER_H_
+#define WEFT_IR_TEXT_EXPR_PARSER_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "ir/expr.h"
+#include "ir/graph.h"
+#include "ir/stmt.h"
+#include "ir/text/lexer.h"
+#include "ir/value.h"
+
+namespace weft::text {
+
+// The names that are visible at one place.
+struct Scope {
+  absl::flat_hash_map<std::string_view, Value> literals;
+  absl::flat_hash_map<std::string_view, Value> values;
+  absl::flat_hash_map<std::string, Expr> symbols;
+  absl::flat_hash_map<std::string, Expr> variables;  // Axes, locals and lets.
+};
+
+// Reads expressions, and the types, literals and attributes that they make up.
+class ExprParser {
+ public:
+  ExprParser(Lexer& lexer, Scope& scope) : lexer_(lexer), scope_(scope) {}
+
+  Expr ParseExpr(int precedence = 0);
+  // Converts a constant or an index, and refuses any other type.
+  Expr ParseExprOf(DType type);
+  // "%0[i, j if mask]". The value is left undefined.
+  Store ParseAccess();
+  // With `may_bind`, an unknown name that is a whole dimension becomes a symbol.
+  Type ParseType(bool may_bind);
+  // A name, a literal, or _ for an absent value.
+  Value ParseValue();
+  Value ParseLiteral();
+  Attribute ParseAttribute();
+
+  // "%0: f32[n]", which becomes visible at once.
+  Value ParseDeclaration(bool may_bind);
+  void Define(const Token& name, const Value& value);
+
+ private:
+  Expr ParseUnary();
+  Expr ParseCall();
+  Expr ParseDimension(bool may_bind);
+  Tensor ParseStrings(const Token& start, const std::vector<int64_t>& shape);
+  DType ParseDType();
+  // The number of tokens in the number or truth value ahead, if there is one.
+  int ScalarLength() const;
+  // Without a type, a whole number is an index and any other an f64.
+  Scalar ParseScalar(std::optional<DType> type);
+  int DepthOf(const Expr& expr);
+
+  Lexer& lexer_;
+  Scope& scope_;
+  absl::flat_hash_map<Expr, int> depths_;
+};
+
+}  // namespace weft::text
+
+#endif  // WEFT_IR_TEXT_EXPR_PARSER_H_
