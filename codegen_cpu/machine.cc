@@ -1,0 +1,145 @@
+#include "codegen_cpu/machine.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "base/error.h"
+#include "codegen_llvm/compile.h"
+#include "codegen_llvm/emitter.h"
+#include "codegen_llvm/machine_spec.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/TargetParser/Host.h"
+
+namespace weft {
+namespace {
+
+constexpr char kX86[] = "x86_64-unknown-linux-gnu";
+constexpr char kArm[] = "aarch64-unknown-linux-gnu";
+
+// Code uses no extension but these, so that the VM can check for all that it needs.
+constexpr const char* kX86Features[] = {
+    "sse3",     "ssse3",    "sse4.1",     "sse4.2",     "popcnt",  "avx",      "avx2",
+    "fma",      "f16c",     "bmi",        "bmi2",       "avx512f", "avx512vl", "avx512bw",
+    "avx512dq", "avx512cd", "avx512vbmi", "avx512vnni", "avxvnni"};
+
+bool Has(const CpuMachine& machine, const char* feature) {
+  return std::ranges::count(machine.features, feature) > 0;
+}
+
+// Null if the architecture has no such processor.
+std::unique_ptr<llvm::MCSubtargetInfo> FindProcessor(const char* name, const std::string& cpu) {
+  codegen::InitializeLlvm();
+  const llvm::Triple triple(name);
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) Unsupported(error);
+  std::unique_ptr<llvm::MCSubtargetInfo> info(target->createMCSubtargetInfo(triple, "", ""));
+  if (!info->isCPUStringValid(cpu)) return nullptr;
+  info.reset(target->createMCSubtargetInfo(triple, cpu, ""));
+  return triple.isX86() && !info->checkFeatures("+64bit") ? nullptr : std::move(info);
+}
+
+CpuMachine DescribeX86(const std::string& cpu, llvm::function_ref<bool(const char*)> supports) {
+  CpuMachine machine{.triple = kX86, .cpu = cpu};
+  for (const char* feature : kX86Features) {
+    if (supports(feature)) machine.features.emplace_back(feature);
+  }
+  machine.has_fma = Has(machine, "fma");
+  machine.has_masked_loads = Has(machine, "avx");
+  if (Has(machine, "avx")) machine.vector_bytes = 32;
+  if (Has(machine, "avx512f")) {
+    machine.vector_bytes = 64;
+    machine.vector_registers = 32;
+    machine.l2_bytes = int64_t{1} << 20;
+  }
+  return machine;
+}
+
+CpuMachine DescribeArm(const std::string& cpu) {
+  return {.triple = kArm,
+          .cpu = cpu,
+          .vector_registers = 32,
+          .has_fma = true,
+          .l1_bytes = int64_t{64} << 10};
+}
+
+// Asks the processor for its features, since a virtual machine may hide some that its name implies.
+CpuMachine DescribeHost() {
+  const std::string cpu = llvm::sys::getHostCPUName().str();
+  const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  CpuMachine machine =
+      llvm::Triple(llvm::sys::getProcessTriple()).isX86()
+          ? DescribeX86(cpu, [&](const char* name) { return features.lookup(name); })
+          : DescribeArm(cpu);
+  if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) machine.l1_bytes = bytes;
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) machine.l2_bytes = bytes;
+  return machine;
+}
+
+codegen::MachineSpec SpecOf(const CpuMachine& machine) {
+  const bool is_arm = machine.triple == kArm;
+  codegen::MachineSpec spec{.triple = machine.triple,
+                            .cpu = is_arm ? "generic" : "x86-64",
+                            .tune_cpu = machine.cpu,
+                            .has_fma = machine.has_fma,
+                            .has_f16_conversions = is_arm || Has(machine, "f16c"),
+                            .has_nan_propagating_max = is_arm,
+                            .has_masked_loads = machine.has_masked_loads};
+  for (const std::string& feature : machine.features) {
+    absl::StrAppend(&spec.features, spec.features.empty() ? "+" : ",+", feature);
+  }
+  return spec;
+}
+
+class CpuEmitter final : public codegen::Emitter {
+ public:
+  using Emitter::Emitter;
+
+ private:
+  void DefineEntryPoint(const LoopFunction& function) override {
+    llvm::Type* pointer = b_.getPtrTy();
+    llvm::Function* entry =
+        BeginFunction(function.name, {pointer, b_.getInt64Ty(), b_.getInt64Ty(), pointer, pointer});
+    EmitBody(function, LoadArguments(function, entry->getArg(0)),
+             {.first_task = entry->getArg(1),
+              .end_task = entry->getArg(2),
+              .scratch = entry->getArg(3),
+              .error = entry->getArg(4)});
+  }
+};
+
+}  // namespace
+
+std::vector<std::string> CpuMachine::RequiredFeatures() const {
+  std::vector<std::string> required = {triple.substr(0, triple.find('-'))};
+  required.insert(required.end(), features.begin(), features.end());
+  return required;
+}
+
+CpuMachine DescribeCpu(const std::string& cpu) {
+  if (cpu.empty() || cpu == "native") return DescribeHost();
+  if (const auto info = FindProcessor(kX86, cpu)) {
+    return DescribeX86(
+        cpu, [&](const char* name) { return info->checkFeatures(absl::StrCat("+", name)); });
+  }
+  if (FindProcessor(kArm, cpu)) return DescribeArm(cpu);
+  Fail("unknown processor '", cpu,
+       "': expected LLVM's name of an x86-64 or AArch64 one, such as x86-64-v3, znver4, "
+       "sapphirerapids or neoverse-n1");
+}
+
+std::string CompileForCpu(const CpuMachine& machine, std::span<const LoopFunction> entry_points,
+                          const DumpSink& dump) {
+  const codegen::MachineSpec spec = SpecOf(machine);
+  const auto write = [&](llvm::Module& module, std::span<const LoopFunction* const> functions) {
+    CpuEmitter emitter(spec, module);
+    for (const LoopFunction* function : functions) emitter.Define(*function);
+  };
+  return codegen::CompileSharedObject(spec, entry_points, write, dump);
+}
+
+}  // namespace weft

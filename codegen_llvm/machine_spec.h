@@ -1,0 +1,26 @@
+#ifndef WEFT_CODEGEN_LLVM_MACHINE_SPEC_H_
+#define WEFT_CODEGEN_LLVM_MACHINE_SPEC_H_
+
+#include <string>
+
+namespace weft::codegen {
+
+// A target in LLVM's terms, and the facts about it that change what the emitter writes.
+struct MachineSpec {
+  std::string triple;
+  std::string cpu;
+  std::string tune_cpu;
+  std::string features;  // "+avx2,+fma"
+  bool has_fma = false;
+  bool has_f16_conversions = false;
+  bool has_nan_propagating_max = false;
+  bool has_masked_loads = false;
+  // Prefer 32-bit indices, and a branch around a masked load to a load from a dummy address.
+  bool is_gpu = false;
+  bool observes_accesses = false;  // Whether to call Emitter::ObserveAccess.
+  int buffer_alignment = 1;        // Of an entry point's buffers, beyond that of their elements.
+};
+
+}  // namespace weft::codegen
+
+#endif  // WEFT_CODEGEN_LLVM_MACHINE_SPEC_H_
