@@ -68,6 +68,7 @@ class Executable {
                                                           const LoadOptions& options = {});
   virtual ~Executable() = default;
 
+  virtual const std::string& target() const = 0;  // "cpu", "cuda" or "cuda-sim"
   virtual const std::vector<Signature>& signatures() const = 0;
   virtual const std::map<std::string, std::string>& metadata() const = 0;
 

@@ -1,0 +1,146 @@
+#include "compiler/session.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "ir/text/parser.h"
+#include "ops/standard.h"
+
+namespace weft {
+namespace {
+
+// Besides the first. Each has its own copy of the weights.
+constexpr size_t kMaxVariants = 4;
+
+using Results = absl::StatusOr<std::vector<HostValue>>;
+
+struct VariantKey {
+  std::set<std::string> overridden_defaults;
+  bool assume_shapes = true;
+
+  bool operator==(const VariantKey&) const = default;
+};
+
+class VariantSession final : public Session {
+ public:
+  explicit VariantSession(std::unique_ptr<vm::Executable> executable)
+      : first_(std::move(executable)) {}
+
+  VariantSession(ModelSource source, const SessionOptions& options)
+      : source_(std::move(source)),
+        options_(options),
+        first_key_{options.model.overridden_defaults,
+                   options.model.assume_shapes && options.compile.assume_shapes},
+        first_(Build(first_key_)) {}
+
+  const vm::Executable& executable() const override { return *first_; }
+
+  Results Call(std::span<const HostValue> inputs, const vm::CallOptions& options) const override {
+    return WithVariant({}, [&](const vm::Executable& code) { return code.Call(inputs, options); });
+  }
+
+  Results Run(const std::map<std::string, HostValue>& inputs,
+              const vm::CallOptions& options) const override {
+    const auto signature = vm::FindSignature(*first_, options.function);
+    if (!signature.ok()) return signature.status();
+    std::set<std::string> overridden;
+    for (const std::string& name : (*signature)->default_names) {
+      if (inputs.contains(name)) overridden.insert(name);
+    }
+    return WithVariant(overridden, [&](const vm::Executable& code) {
+      return Catch([&] {
+        const vm::Signature& own = *OrFail(vm::FindSignature(code, options.function));
+        return OrFail(code.Call(OrFail(vm::OrderInputs(own, inputs)), options));
+      });
+    });
+  }
+
+ private:
+  // Runs `call` on a variant that takes `overridden`, and if need be again without assumptions.
+  template <typename Caller>
+  Results WithVariant(const std::set<std::string>& overridden, const Caller& call) const {
+    if (!source_) return call(*first_);
+    VariantKey key = first_key_;
+    key.overridden_defaults.insert(overridden.begin(), overridden.end());
+    const auto call_variant = [&]() -> Results {
+      if (key == first_key_) return call(*first_);
+      const auto variant = Catch([&] { return Variant(key); });
+      return variant.ok() ? call(**variant) : variant.status();
+    };
+    Results results = call_variant();
+    if (!key.assume_shapes || !absl::IsFailedPrecondition(results.status())) return results;
+    key.assume_shapes = false;
+    return call_variant();
+  }
+
+  std::shared_ptr<const vm::Executable> Variant(const VariantKey& key) const {
+    const std::lock_guard lock(mutex_);
+    auto found = std::ranges::find(variants_, key, &Entry::first);
+    if (found == variants_.end()) {
+      Entry entry(key, Build(key));
+      if (variants_.size() == kMaxVariants) variants_.pop_back();
+      found = variants_.insert(variants_.end(), std::move(entry));
+    }
+    std::rotate(variants_.begin(), found, found + 1);
+    return variants_.front().second;
+  }
+
+  std::unique_ptr<vm::Executable> Build(const VariantKey& key) const {
+    SessionOptions options = options_;
+    options.model.overridden_defaults = key.overridden_defaults;
+    options.model.assume_shapes = options.compile.assume_shapes = key.assume_shapes;
+    if (options.model.registry == nullptr) options.model.registry = options.compile.registry;
+    if (options.compile.registry == nullptr) options.compile.registry = options.model.registry;
+    const std::string image = OrFail(Compile(source_(options.model), options.compile));
+    return OrFail(vm::Executable::Load(image, options.load));
+  }
+
+  using Entry = std::pair<VariantKey, std::shared_ptr<const vm::Executable>>;
+
+  const ModelSource source_;  // Empty for an executable file.
+  const SessionOptions options_;
+  const VariantKey first_key_;
+  const std::unique_ptr<vm::Executable> first_;
+  mutable std::mutex mutex_;
+  mutable std::vector<Entry> variants_;  // The most recently used comes first.
+};
+
+}  // namespace
+
+absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& options) {
+  if (!path.ends_with(".weft") && !path.ends_with(".weftx")) return ImportOnnxFile(path, options);
+  return Catch([&] {
+    if (path.ends_with(".weftx")) Fail(path, ": it is a compiled executable, not a model");
+    if (!options.input_types.empty() || !options.dimensions.empty()) {
+      Unsupported(path, ": shapes can be fixed only when a model is imported from ONNX");
+    }
+    return OrFail(
+        ParseModule(ReadTextFile(path), path,
+                    options.registry != nullptr ? *options.registry : StandardOperators()));
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& path,
+                                                       const SessionOptions& options) {
+  if (!path.ends_with(".weftx")) {
+    return Create([path](const ImportOptions& model) { return OrFail(LoadModel(path, model)); },
+                  options);
+  }
+  return Catch([&]() -> std::unique_ptr<Session> {
+    return std::make_unique<VariantSession>(OrFail(vm::Executable::LoadFile(path, options.load)));
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(ModelSource source,
+                                                         const SessionOptions& options) {
+  return Catch([&]() -> std::unique_ptr<Session> {
+    return std::make_unique<VariantSession>(std::move(source), options);
+  });
+}
+
+}  // namespace weft

@@ -1,0 +1,77 @@
+#ifndef WEFT_VM_DEVICE_H_
+#define WEFT_VM_DEVICE_H_
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace weft::vm {
+
+struct KernelInfo {
+  std::string name;
+  int block_threads = 0;
+};
+
+struct KernelLaunch {
+  int kernel = 0;
+  std::span<int64_t> arguments;
+  int64_t tasks = 0;  // Positive.
+  int64_t scratch_bytes = 0;
+  int64_t shared_bytes = 0;
+  int64_t operations = 0;
+  int check_site = -1;  // Negative if it checks nothing.
+  // The sizes in bytes of the first arguments, if the device checks bounds.
+  std::span<const int64_t> buffer_sizes;
+};
+
+// A kernel's failed check.
+struct CheckFailure : std::exception {
+  CheckFailure(int site, const int64_t* error)
+      : site(site), position(static_cast<int>(error[0] - 1)), culprit(error[1]) {}
+
+  int site;
+  int position;
+  int64_t culprit;
+};
+
+// The work and the memory of one call at a time. Work happens in order, but perhaps only in
+// Synchronize. Whichever method runs a kernel throws its CheckFailure.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // The address of arena `index`, with room for `bytes`. Its earlier contents may be lost.
+  virtual int64_t Reserve(int index, int64_t bytes) = 0;
+  // Tensors on a device that is not the host must die before their stream.
+  virtual Tensor Allocate(DType dtype, std::vector<int64_t> shape) = 0;
+  virtual Tensor Upload(const Tensor& on_host) = 0;
+  // The result has its elements after Synchronize.
+  virtual Tensor Download(const Tensor& on_device) = 0;
+  virtual void Launch(const KernelLaunch& launch) = 0;
+  virtual void Synchronize() = 0;
+};
+
+// Where an executable's kernels and weights live.
+class Device {
+ public:
+  struct Traits {
+    bool is_host = true;  // Then no tensor needs an upload or a download.
+    bool checks_bounds = false;
+    int64_t alignment = 0;
+    int64_t workers = 0;
+    int64_t weights_address = 0;
+  };
+
+  virtual ~Device() = default;
+  virtual Traits traits() const = 0;
+  virtual std::unique_ptr<Stream> NewStream() const = 0;
+};
+
+}  // namespace weft::vm
+
+#endif  // WEFT_VM_DEVICE_H_

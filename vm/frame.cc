@@ -1,0 +1,333 @@
+#include "vm/frame.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+#include "base/message.h"
+#include "vm/format.h"
+#include "vm/memory.h"
+#include "vm/program.pb.h"
+
+namespace weft::vm {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Registers = google::protobuf::RepeatedField<int32_t>;
+
+constexpr std::string_view kAssumptionAdvice =
+    "; the model was compiled assuming otherwise: compile it with --no-shape-assumptions";
+
+// Copies what an input, a constant or another result also holds.
+void MakeUnshared(HostValue& value) {
+  const auto unshare = [](Tensor& tensor) {
+    if (tensor.storage().use_count() != 1) tensor = tensor.Clone();
+  };
+  if (auto* tensor = std::get_if<Tensor>(&value)) unshare(*tensor);
+  if (auto* sequence = std::get_if<Sequence>(&value)) {
+    std::ranges::for_each(sequence->elements, unshare);
+  }
+}
+
+// A value that is on the host, on the device, or on both.
+struct Cell {
+  const HostValue* borrowed = nullptr;  // An input or a constant, in place of `owned`.
+  HostValue owned;
+  std::optional<Tensor> on_device;
+
+  const HostValue& on_host() const { return borrowed != nullptr ? *borrowed : owned; }
+  bool needs_download() const { return on_device && std::holds_alternative<None>(on_host()); }
+  // Its type is valid on either side. Null if it is not a tensor.
+  const Tensor* tensor() const { return on_device ? &*on_device : std::get_if<Tensor>(&on_host()); }
+};
+
+class BytecodeFrame final : public Frame {
+ public:
+  BytecodeFrame(const LoadedProgram& loaded, int function)
+      : loaded_(loaded),
+        function_(loaded.program->functions(function)),
+        signature_(loaded.signatures[function]),
+        traits_(loaded.device->traits()),
+        stream_(loaded.device->NewStream()),
+        registers_(function_.registers().begin(), function_.registers().end()),
+        cells_(function_.cell_count()) {
+    registers_[kRegisterFileRegister] = ToAddress(registers_.data());
+    registers_[kWorkersRegister] = traits_.workers;
+    for (int r : function_.weight_registers()) registers_[r] += traits_.weights_address;
+    for (int r : function_.constant_registers()) {
+      registers_[r] = ToAddress(std::get<Tensor>(loaded.constants[registers_[r]]).data());
+    }
+  }
+
+  std::vector<HostValue> Run(std::span<const HostValue> inputs,
+                             std::vector<LaunchRecord>* profile) override {
+    profile_ = profile;
+    if (profile != nullptr) start_ = Clock::now();
+    for (size_t i = 0; i < inputs.size(); ++i) cells_[i].borrowed = &inputs[i];
+    std::vector<HostValue> results;
+    try {
+      for (next_ = 0; next_ < function_.instructions_size();) {
+        Dispatch(function_.instructions(next_++));
+      }
+      results = TakeToHost(function_.results());
+      // Even if no result came from the device, a failure there belongs to this call.
+      stream_->Synchronize();
+    } catch (const CheckFailure& failure) {
+      Fail(FillMessage(loaded_.program->check_sites(failure.site).messages(failure.position),
+                       std::span(&failure.culprit, 1)));
+    }
+    for (Cell& cell : cells_) cell = {};
+    std::ranges::for_each(results, MakeUnshared);
+    return results;
+  }
+
+ private:
+  void Dispatch(const proto::Instruction& instruction) {
+    switch (instruction.operation_case()) {
+      case proto::Instruction::kCompute:
+        return Execute(instruction.compute());
+      case proto::Instruction::kRequire:
+        return Execute(instruction.require());
+      case proto::Instruction::kReserve:
+        return Execute(instruction.reserve());
+      case proto::Instruction::kLaunch:
+        return Execute(instruction.launch());
+      case proto::Instruction::kAllocate:
+        return Execute(instruction.allocate());
+      case proto::Instruction::kLocate:
+        return Execute(instruction.locate());
+      case proto::Instruction::kMeasure:
+        return Execute(instruction.measure());
+      case proto::Instruction::kRead:
+        return Execute(instruction.read());
+      case proto::Instruction::kPack:
+        return Execute(instruction.pack());
+      case proto::Instruction::kLoadConstant:
+        return Execute(instruction.load_constant());
+      case proto::Instruction::kMove:
+        return Execute(instruction.move());
+      case proto::Instruction::kRelease:
+        return Execute(instruction.release());
+      case proto::Instruction::kJump:
+        return Execute(instruction.jump());
+      case proto::Instruction::kCallBuiltin:
+        return Execute(instruction.call_builtin());
+      case proto::Instruction::OPERATION_NOT_SET:
+        Unsupported("the executable has an instruction that this runtime does not know");
+    }
+  }
+
+  void Execute(const proto::Compute& compute) {
+    int64_t error[2] = {};
+    loaded_.size_functions[compute.function()](Gather(compute.argument_registers()).data(), 0, 1,
+                                               nullptr, error);
+    if (error[0] != 0) throw CheckFailure(compute.check_site(), error);
+  }
+
+  void Execute(const proto::Require& require) {
+    if (registers_[require.condition_register()] != 0) return;
+    // An earlier kernel's failure may be the cause of this one.
+    stream_->Synchronize();
+    const std::string message =
+        FillMessage(require.message(), Gather(require.argument_registers()));
+    if (require.is_assumption()) FailAs(Error::Kind::kBrokenAssumption, message, kAssumptionAdvice);
+    Fail(message);
+  }
+
+  void Execute(const proto::Reserve& reserve) {
+    int64_t total = 0;
+    for (int i = 0; i < reserve.size_registers_size(); ++i) {
+      registers_[reserve.address_registers(i)] = total;
+      // The gap keeps equal slots off the same cache sets, and lets the simulator see an overrun.
+      const int64_t size = PaddedSize(registers_[reserve.size_registers(i)], traits_.alignment);
+      total = PaddedSize(total + size + traits_.alignment, 1);
+    }
+    const int64_t base = stream_->Reserve(reserve.arena(), total);
+    for (int r : reserve.address_registers()) registers_[r] += base;
+  }
+
+  void Execute(const proto::Launch& launch) {
+    KernelLaunch request = {.kernel = launch.kernel(),
+                            .tasks = registers_[launch.tasks_register()],
+                            .scratch_bytes = registers_[launch.scratch_register()],
+                            .shared_bytes = registers_[launch.shared_register()],
+                            .operations = registers_[launch.operations_register()],
+                            .check_site = launch.check_site()};
+    if (request.tasks <= 0) return;
+    request.arguments = Gather(launch.argument_registers());
+    if (profile_ == nullptr && !traits_.checks_bounds) return stream_->Launch(request);
+
+    const std::vector<int64_t> sizes = Values(launch.buffer_size_registers());
+    request.buffer_sizes = sizes;
+    if (profile_ == nullptr) return stream_->Launch(request);
+
+    LaunchRecord record = {.kernel = loaded_.program->kernels(launch.kernel()).name(),
+                           .locations = {launch.locations().begin(), launch.locations().end()},
+                           .operations = request.operations};
+    for (int64_t size : sizes) record.bytes += size;
+    record.start_ns = SynchronizedTime();
+    stream_->Launch(request);
+    record.duration_ns = SynchronizedTime() - record.start_ns;
+    profile_->push_back(std::move(record));
+  }
+
+  void Execute(const proto::Allocate& allocate) {
+    Tensor tensor =
+        stream_->Allocate(static_cast<DType>(allocate.dtype()), Values(allocate.shape_registers()));
+    cells_[allocate.cell()] =
+        traits_.is_host ? Cell{.owned = std::move(tensor)} : Cell{.on_device = std::move(tensor)};
+  }
+
+  void Execute(const proto::Locate& locate) {
+    Cell& cell = cells_[locate.cell()];
+    if (!traits_.is_host && !cell.on_device) cell.on_device = stream_->Upload(*cell.tensor());
+    registers_[locate.address_register()] = ToAddress(cell.tensor()->data());
+  }
+
+  void Execute(const proto::Measure& measure) {
+    const Tensor* tensor = cells_[measure.cell()].tensor();
+    if (tensor == nullptr || tensor->dtype() != static_cast<DType>(measure.dtype()) ||
+        tensor->rank() != measure.shape_registers_size()) {
+      Fail(measure.location(), ": expected a tensor of ", static_cast<DType>(measure.dtype()),
+           " with rank ", measure.shape_registers_size(), ", but got ",
+           tensor == nullptr ? "no tensor" : tensor->TypeString());
+    }
+    for (int axis = 0; axis < tensor->rank(); ++axis) {
+      int64_t& size = registers_[measure.shape_registers(axis)];
+      if (measure.sets(axis)) size = tensor->shape()[axis];
+      if (size == tensor->shape()[axis]) continue;
+      if (!measure.is_input()) {
+        Fail(measure.location(), ": dimension ", axis, " of ", tensor->TypeString(), " must be ",
+             size);
+      }
+      const Port& port = signature_.inputs[measure.cell()];
+      FailAs(Error::Kind::kBrokenAssumption, "input '", port.name, "' of type ", port.TypeString(),
+             " is ", tensor->TypeString(), ", but ", (*port.shape)[axis].name, " is ", size,
+             " elsewhere", kAssumptionAdvice);
+    }
+  }
+
+  void Execute(const proto::Read& read) {
+    Cell& cell = cells_[read.cell()];
+    if (StartDownload(cell)) stream_->Synchronize();
+    const Tensor& tensor = std::get<Tensor>(cell.on_host());
+    for (int i = 0; i < read.registers_size(); ++i) {
+      registers_[read.registers(i)] =
+          std::clamp(tensor.Get(i).as_int(), -read.limit(), read.limit());
+    }
+  }
+
+  void Execute(const proto::Pack& pack) {
+    const auto dtype = static_cast<DType>(pack.dtype());
+    Tensor tensor = Tensor::Uninitialized(dtype, {pack.shape().begin(), pack.shape().end()});
+    for (int i = 0; i < pack.registers_size(); ++i) {
+      const int64_t bits = registers_[pack.registers(i)];
+      tensor.Set(i, IsFloat(dtype) ? Scalar::FromDouble(dtype, std::bit_cast<double>(bits))
+                                   : Scalar::FromInt(dtype, bits));
+    }
+    cells_[pack.cell()] = {.owned = std::move(tensor)};
+  }
+
+  void Execute(const proto::LoadConstant& load) {
+    cells_[load.cell()] = {.borrowed = &loaded_.constants[load.constant()]};
+  }
+
+  void Execute(const proto::Move& move) {
+    for (const proto::Operand& source : move.sources()) in_transit_.push_back(Take(source));
+    for (int i = 0; i < move.cells_size(); ++i) cells_[move.cells(i)] = std::move(in_transit_[i]);
+    in_transit_.clear();
+  }
+
+  void Execute(const proto::Release& release) {
+    for (int cell : release.cells()) cells_[cell] = {};
+  }
+
+  void Execute(const proto::Jump& jump) {
+    if (registers_[jump.unless_register()] == 0) next_ = jump.target();
+  }
+
+  void Execute(const proto::CallBuiltin& call) {
+    std::vector<HostValue> arguments = TakeToHost(call.arguments());
+    std::vector<HostValue> results = WithContext(call.location(), [&] {
+      return FindBuiltin(call.name())(arguments, loaded_.builtin_state);
+    });
+    if (std::ssize(results) < call.result_cells_size()) {
+      InternalError("the builtin ", call.name(), " gave too few results");
+    }
+    for (int i = 0; i < call.result_cells_size(); ++i) {
+      cells_[call.result_cells(i)] = {.owned = std::move(results[i])};
+    }
+  }
+
+  // The contents of `list`, until the next call.
+  std::span<int64_t> Gather(const Registers& list) {
+    if (list.size() > std::ssize(gathered_)) gathered_.resize(list.size());
+    std::ranges::transform(list, gathered_.begin(), [this](int r) { return registers_[r]; });
+    return std::span(gathered_).first(list.size());
+  }
+
+  std::vector<int64_t> Values(const Registers& list) const {
+    std::vector<int64_t> values(list.size());
+    std::ranges::transform(list, values.begin(), [this](int r) { return registers_[r]; });
+    return values;
+  }
+
+  Cell Take(const proto::Operand& operand) {
+    if (operand.cell() < 0) return {};
+    Cell& cell = cells_[operand.cell()];
+    return operand.is_last_use() ? std::exchange(cell, {}) : cell;
+  }
+
+  // Returns whether the host must wait for it.
+  bool StartDownload(Cell& cell) {
+    if (!cell.needs_download()) return false;
+    cell.owned = stream_->Download(*cell.on_device);
+    return true;
+  }
+
+  std::vector<HostValue> TakeToHost(
+      const google::protobuf::RepeatedPtrField<proto::Operand>& operands) {
+    std::vector<HostValue> values;
+    values.reserve(operands.size());
+    bool must_wait = false;
+    for (const proto::Operand& operand : operands) {
+      if (operand.cell() >= 0) must_wait |= StartDownload(cells_[operand.cell()]);
+      Cell cell = Take(operand);
+      if (cell.borrowed != nullptr) cell.owned = *cell.borrowed;
+      values.push_back(std::move(cell.owned));
+    }
+    if (must_wait) stream_->Synchronize();
+    return values;
+  }
+
+  int64_t SynchronizedTime() {
+    stream_->Synchronize();
+    return std::chrono::nanoseconds(Clock::now() - start_).count();
+  }
+
+  const LoadedProgram& loaded_;
+  const proto::Function& function_;
+  const Signature& signature_;
+  const Device::Traits traits_;
+  const std::unique_ptr<Stream> stream_;  // Outlives the cells, which may hold its tensors.
+  std::vector<int64_t> registers_;
+  std::vector<int64_t> gathered_;
+  std::vector<Cell> cells_;
+  std::vector<Cell> in_transit_;
+  int next_ = 0;
+  std::vector<LaunchRecord>* profile_ = nullptr;
+  Clock::time_point start_;
+};
+
+}  // namespace
+
+std::unique_ptr<Frame> Frame::Create(const LoadedProgram& loaded, int function) {
+  return std::make_unique<BytecodeFrame>(loaded, function);
+}
+
+}  // namespace weft::vm
