@@ -47,8 +47,13 @@ DType CommonType(const Values& values);
 inline Expr Widen(const Expr& x) { return Cast(ComputeType(x.type()), x); }
 // As Widen, but integers become f64.
 Expr WidenToFloat(const Expr& x);
+// pow(x, exponent), by products or a root where that keeps the special values.
+Expr FloatPower(const Expr& x, double exponent);
 // The element of a tensor of any rank that must hold exactly one.
 Expr OnlyElement(Builder& b, const Value& x, std::string_view what);
+
+// size / parts, which is required to leave no remainder.
+Expr Divided(Builder& b, const Expr& size, int64_t parts, std::string_view what);
 
 Value ScalarLiteral(DType type, double value);
 // A vector of i64 that holds sizes, axes or the like.

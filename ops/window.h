@@ -27,6 +27,7 @@ struct Window {
   std::vector<int64_t> dilations;
   std::vector<Expr> pads_before;
   std::vector<Expr> pads_after;
+  bool overhangs = false;  // Whether windows may reach past the padding.
 
   int rank() const { return static_cast<int>(input.size()); }
   // How far a window reaches along `axis`, with its dilation.

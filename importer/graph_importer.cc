@@ -1,0 +1,410 @@
+#include "importer/graph_importer.h"
+
+#include <functional>
+#include <queue>
+#include <set>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "base/error.h"
+#include "importer/rule.h"
+#include "onnx/defs/schema.h"
+
+namespace weft::importer {
+namespace {
+
+using google::protobuf::RepeatedPtrField;
+using Nodes = RepeatedPtrField<onnx::NodeProto>;
+using Scope = absl::flat_hash_map<std::string, Value>;
+using Opsets = std::map<std::string, int64_t>;
+
+constexpr int kDeepestCall = 64;
+
+std::string Domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::string QualifiedName(const std::string& domain, const std::string& name) {
+  return Domain(domain).empty() ? name : absl::StrCat(domain, ".", name);
+}
+
+std::string OperatorName(const onnx::NodeProto& node) {
+  return QualifiedName(node.domain(), node.op_type());
+}
+
+std::string Place(const onnx::NodeProto& node) {
+  if (!node.name().empty() || node.output().empty())
+    return absl::StrCat(node.op_type(), " node '", node.name(), "'");
+  return absl::StrCat(node.op_type(), " node that makes '", node.output(0), "'");
+}
+
+// `opsets`, with the versions that a model or function names.
+Opsets WithOpsets(Opsets opsets, const RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
+  for (const auto& import : imports) opsets[Domain(import.domain())] = import.version();
+  return opsets;
+}
+
+Opsets ModelOpsets(const onnx::ModelProto& model) {
+  // Before IR version 3 there was one opset, which models did not name.
+  return WithOpsets(model.opset_import().empty() ? Opsets{{"", 1}} : Opsets(),
+                    model.opset_import());
+}
+
+int Version(const Opsets& opsets, const onnx::NodeProto& node) {
+  const std::string domain = Domain(node.domain());
+  const auto found = opsets.find(domain);
+  if (found == opsets.end()) {
+    if (domain.empty()) Fail("the model names no opset for the default domain");
+    return 1;
+  }
+  if (found->second < 1 || found->second >= (domain.empty() ? kLatestOpset + 1 : kEveryVersion))
+    Unsupported("unsupported opset ", found->second, "; the latest is ", kLatestOpset);
+  return static_cast<int>(found->second);
+}
+
+const onnx::FunctionProto* FindLocalFunction(const onnx::ModelProto& model,
+                                             const onnx::NodeProto& node) {
+  for (const onnx::FunctionProto& function : model.functions()) {
+    if (function.name() == node.op_type() && Domain(function.domain()) == Domain(node.domain()) &&
+        function.overload() == node.overload()) {
+      return &function;
+    }
+  }
+  return nullptr;
+}
+
+// The schema of a standard operator that ONNX defines in terms of others.
+const onnx::OpSchema* FindFunctionSchema(const onnx::NodeProto& node, int version) {
+  if (!Domain(node.domain()).empty()) return nullptr;
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), version);
+  const bool has_body =
+      schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
+  return has_body ? schema : nullptr;
+}
+
+std::set<std::string> FreeNames(const onnx::GraphProto& graph);
+
+// The names that a node reads, also from inside its graphs.
+std::set<std::string> NamesReadBy(const onnx::NodeProto& node) {
+  std::set<std::string> names(node.input().begin(), node.input().end());
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    if (attribute.has_g()) names.merge(FreeNames(attribute.g()));
+  }
+  names.erase("");
+  return names;
+}
+
+std::set<std::string> FreeNames(const onnx::GraphProto& graph) {
+  std::set<std::string> names;
+  for (const auto& output : graph.output()) names.insert(output.name());
+  for (const auto& node : graph.node()) names.merge(NamesReadBy(node));
+  for (const auto& node : graph.node()) {
+    for (const std::string& output : node.output()) names.erase(output);
+  }
+  for (const auto& input : graph.input()) names.erase(input.name());
+  for (const auto& initializer : graph.initializer()) names.erase(initializer.name());
+  for (const auto& initializer : graph.sparse_initializer())
+    names.erase(initializer.values().name());
+  return names;
+}
+
+// The nodes in their own order, except that each follows those that it reads.
+// ONNX demands that of a model, but graph editors often neglect it.
+std::vector<const onnx::NodeProto*> InDependencyOrder(const Nodes& nodes) {
+  absl::flat_hash_map<std::string_view, int> producers;
+  for (int k = 0; k < nodes.size(); ++k) {
+    for (const std::string& output : nodes[k].output()) {
+      if (!output.empty() && !producers.emplace(output, k).second)
+        Fail("'", output, "' is defined twice");
+    }
+  }
+  std::vector<std::vector<int>> readers(nodes.size());
+  std::vector<int> waiting(nodes.size());
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int k = 0; k < nodes.size(); ++k) {
+    for (const std::string& name : NamesReadBy(nodes[k])) {
+      if (const auto producer = producers.find(name); producer != producers.end()) {
+        readers[producer->second].push_back(k);
+        ++waiting[k];
+      }
+    }
+    if (waiting[k] == 0) ready.push(k);
+  }
+  std::vector<const onnx::NodeProto*> order;
+  while (!ready.empty()) {
+    const int next = ready.top();
+    ready.pop();
+    order.push_back(&nodes[next]);
+    for (int reader : readers[next]) {
+      if (--waiting[reader] == 0) ready.push(reader);
+    }
+  }
+  for (int k = 0; k < nodes.size(); ++k) {
+    if (waiting[k] > 0) Fail(Place(nodes[k]), " depends on a cycle");
+  }
+  return order;
+}
+
+Value Lookup(const Scope& scope, const std::string& name) {
+  const auto found = scope.find(name);
+  if (found == scope.end()) Fail("'", name, "' is not defined");
+  return found->second;
+}
+
+onnx::TypeProto ToProto(const Value& value) {
+  onnx::TypeProto proto;
+  if (!value.defined()) return proto;
+  onnx::TypeProto* type = &proto;
+  if (value.type().is_optional) type = type->mutable_optional_type()->mutable_elem_type();
+  if (value.type().is_sequence) type = type->mutable_sequence_type()->mutable_elem_type();
+  type->mutable_tensor_type()->set_elem_type(static_cast<int>(value.dtype()));
+  if (!value.type().has_rank) return proto;
+  auto& shape = *type->mutable_tensor_type()->mutable_shape();
+  for (const Expr& size : value.shape()) {
+    auto& dim = *shape.add_dim();
+    if (size.defined() && size.AsInt()) dim.set_dim_value(*size.AsInt());
+  }
+  return proto;
+}
+
+// Imports the nodes of the main graph, or of one call of a function, with the
+// graphs inside them.
+class Frame {
+ public:
+  Frame(const Source& source, Builder& b)
+      : source_(source), b_(b), opsets_(ModelOpsets(source.model())) {}
+
+  // `scope` holds the graph's inputs and what it captures.
+  std::vector<Value> ImportGraph(const onnx::GraphProto& graph, Scope scope) const {
+    const auto define = [&](const std::string& name, const auto& proto) {
+      if (scope.contains(name)) return;
+      scope[name] = WithContext(absl::StrCat("initializer '", name, "'"),
+                                [&] { return Value::Constant(source_.Read(proto), name); });
+    };
+    for (const auto& initializer : graph.initializer()) define(initializer.name(), initializer);
+    for (const auto& initializer : graph.sparse_initializer())
+      define(initializer.values().name(), initializer);
+    ImportNodes(graph.node(), scope);
+    std::vector<Value> outputs;
+    for (const auto& output : graph.output()) {
+      outputs.push_back(Lookup(scope, output.name()));
+      if (!outputs.back().defined()) Fail("output '", output.name(), "' has no value");
+    }
+    return outputs;
+  }
+
+ private:
+  void ImportNodes(const Nodes& nodes, Scope& scope) const {
+    const std::string outer = b_.location();
+    for (const onnx::NodeProto* node : InDependencyOrder(nodes)) {
+      // A user knows nothing of the nodes inside a standard operator.
+      const std::string place = in_standard_body_ ? "" : Place(*node);
+      b_.SetLocation(in_standard_body_ ? outer : place);
+      const std::vector<Value> results = WithContext(place, [&] { return Import(*node, scope); });
+      for (int k = 0; k < node->output_size(); ++k) {
+        const std::string& name = node->output(k);
+        if (name.empty()) continue;
+        if (k >= std::ssize(results))
+          Fail(Place(*node), " has ", results.size(), " outputs, not ", node->output_size());
+        if (!scope.emplace(name, results[k]).second) Fail("'", name, "' is defined twice");
+      }
+    }
+    b_.SetLocation(outer);
+  }
+
+  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope) const {
+    OnnxNode node = {.name = OperatorName(proto), .version = Version(opsets_, proto)};
+    for (const std::string& name : proto.input())
+      node.call.inputs.push_back(name.empty() ? Value() : Lookup(scope, name));
+    if (!CanImport(b_.registry(), node.name, node.version)) return CallFunction(proto, node);
+
+    for (const auto& [name, attribute] : AttributesOf(proto)) {
+      WithContext(absl::StrCat("attribute '", name, "'"), [&] {
+        if (attribute->type() == onnx::AttributeProto::GRAPH) {
+          node.graphs[name] = MakeSubgraph(attribute->g(), scope);
+        } else if (attribute->type() != onnx::AttributeProto::TYPE_PROTO) {
+          node.call.attributes[name] = source_.Read(*attribute);
+        } else if (const auto type = DeclaredType(attribute->tp())) {
+          node.types[name] = *type;
+        } else {
+          Unsupported("unsupported type");
+        }
+      });
+    }
+    // Trailing outputs without a name are absent, unless their number matters.
+    int& count = node.call.output_count = proto.output_size();
+    while (count > 1 && proto.output(count - 1).empty() && node.graphs.empty() &&
+           node.name != "Split")
+      --count;
+    if (count == 0) Fail("it has no outputs");
+    return ImportNode(b_, node);
+  }
+
+  // A reference to an attribute that the function's caller left out is absent.
+  std::map<std::string, const onnx::AttributeProto*> AttributesOf(
+      const onnx::NodeProto& node) const {
+    std::map<std::string, const onnx::AttributeProto*> attributes;
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attributes.contains(attribute.name()))
+        Fail("attribute '", attribute.name(), "' is given twice");
+      if (attribute.ref_attr_name().empty()) {
+        attributes[attribute.name()] = &attribute;
+      } else if (const auto given = arguments_.find(attribute.ref_attr_name());
+                 given != arguments_.end()) {
+        attributes[attribute.name()] = given->second;
+      }
+    }
+    return attributes;
+  }
+
+  Subgraph MakeSubgraph(const onnx::GraphProto& graph, const Scope& outer) const {
+    Subgraph subgraph;
+    for (const auto& input : graph.input())
+      subgraph.input_types.push_back(DeclaredType(input.type()));
+    for (const auto& output : graph.output())
+      subgraph.output_types.push_back(DeclaredType(output.type()));
+    Scope absent;  // A function's optional inputs that its caller left out.
+    std::vector<std::string> names;
+    for (const std::string& name : FreeNames(graph)) {
+      const Value value = Lookup(outer, name);
+      if (value.defined()) {
+        names.push_back(name);
+        subgraph.captures.push_back(value);
+      } else {
+        absent[name] = value;
+      }
+    }
+    subgraph.import = [=, this, &graph, location = b_.location()](
+                          const std::vector<Value>& inputs, const std::vector<Value>& captures) {
+      if (std::ssize(inputs) != graph.input_size())
+        Fail("its graph has ", graph.input_size(), " inputs, but needs ", inputs.size());
+      Scope scope = absent;
+      for (size_t k = 0; k < names.size(); ++k) scope[names[k]] = captures.at(k);
+      for (int k = 0; k < graph.input_size(); ++k) scope[graph.input(k).name()] = inputs[k];
+      // A rule may recover from an error in a graph, and go on building.
+      const absl::Cleanup restore = [&] { b_.SetLocation(location); };
+      return ImportGraph(graph, std::move(scope));
+    };
+    return subgraph;
+  }
+
+  // The body of a standard operator, for the types and attributes of one node.
+  const onnx::FunctionProto& StandardBody(const onnx::NodeProto& proto, const OnnxNode& node,
+                                          Frame& callee) const {
+    const onnx::OpSchema* schema = FindFunctionSchema(proto, node.version);
+    if (schema == nullptr) Unsupported("unsupported operator ", node.name);
+    onnx::NodeProto resolved = proto;
+    resolved.clear_attribute();
+    for (const auto& [name, attribute] : callee.arguments_) {
+      if (!schema->attributes().contains(name)) Unsupported(node.name, " has no attribute ", name);
+      (*resolved.add_attribute() = *attribute).set_name(name);
+    }
+    for (const auto& [name, attribute] : schema->attributes()) {
+      if (attribute.default_value.has_type())
+        callee.arguments_.emplace(name, &attribute.default_value);
+    }
+    callee.in_standard_body_ = true;
+    if (schema->HasFunction()) {
+      if (const onnx::FunctionProto* body = schema->GetFunction(node.version)) return *body;
+    }
+    std::vector<onnx::TypeProto> types;
+    for (const Value& input : node.call.inputs) types.push_back(ToProto(input));
+    onnx::FunctionProto& body = source_.NewFunction();
+    try {
+      if (schema->BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(resolved, types),
+                                                body, node.version))
+        return body;
+    } catch (const std::exception& error) {
+      Fail("ONNX cannot expand it: ", error.what());
+    }
+    Fail("ONNX cannot expand it for these inputs and attributes");
+  }
+
+  std::vector<Value> CallFunction(const onnx::NodeProto& proto, const OnnxNode& node) const {
+    if (depth_ >= kDeepestCall)
+      Fail("functions are recursive, or nested more than ", kDeepestCall, " deep");
+    Frame callee = *this;
+    ++callee.depth_;
+    callee.arguments_ = AttributesOf(proto);
+    for (const auto& [name, attribute] : callee.arguments_) {
+      if (attribute->has_g() && !FreeNames(attribute->g()).empty())
+        Unsupported("the graph '", name, "' is passed to a function, so it cannot capture values");
+    }
+    const onnx::FunctionProto* local = FindLocalFunction(source_.model(), proto);
+    const onnx::FunctionProto& function =
+        local != nullptr ? *local : StandardBody(proto, node, callee);
+    for (const onnx::AttributeProto& fallback : function.attribute_proto())
+      callee.arguments_.emplace(fallback.name(), &fallback);
+    callee.opsets_ = WithOpsets(opsets_, function.opset_import());
+
+    if (proto.input_size() > function.input_size())
+      Fail("expected at most ", function.input_size(), " inputs, not ", proto.input_size());
+    Scope scope;
+    for (int k = 0; k < function.input_size(); ++k)
+      scope[function.input(k)] = node.call.has_input(k) ? node.call.inputs[k] : Value();
+    callee.ImportNodes(function.node(), scope);
+    std::vector<Value> results;
+    for (int k = 0; k < std::min(function.output_size(), proto.output_size()); ++k)
+      results.push_back(proto.output(k).empty() ? Value() : Lookup(scope, function.output(k)));
+    return results;
+  }
+
+  const Source& source_;
+  Builder& b_;
+  Opsets opsets_;
+  std::map<std::string, const onnx::AttributeProto*> arguments_;
+  int depth_ = 0;
+  bool in_standard_body_ = false;
+};
+
+// Finds the nodes that nothing imports, in graphs and in the functions they call.
+struct Survey {
+  void Visit(const Nodes& nodes, const Opsets& opsets) {
+    for (const onnx::NodeProto& node : nodes) {
+      for (const onnx::AttributeProto& attribute : node.attribute())
+        Visit(attribute.g().node(), opsets);
+      const int version = Version(opsets, node);
+      if (CanImport(registry, OperatorName(node), version)) continue;
+      if (const onnx::FunctionProto* function = FindLocalFunction(model, node)) {
+        if (functions.insert(function).second)
+          pending.emplace_back(function, WithOpsets(opsets, function->opset_import()));
+      } else if (FindFunctionSchema(node, version) == nullptr) {
+        unsupported[OperatorName(node)].push_back(Place(node));
+      }
+    }
+  }
+
+  const onnx::ModelProto& model;
+  const Registry& registry;
+  std::set<const onnx::FunctionProto*> functions;
+  std::vector<std::pair<const onnx::FunctionProto*, Opsets>> pending;
+  std::map<std::string, std::vector<std::string>> unsupported;
+};
+
+}  // namespace
+
+void RequireSupportedOperators(const Source& source, const Registry& registry) {
+  Survey survey = {source.model(), registry};
+  survey.Visit(source.model().graph().node(), ModelOpsets(source.model()));
+  while (!survey.pending.empty()) {
+    const auto [function, opsets] = std::move(survey.pending.back());
+    survey.pending.pop_back();
+    survey.Visit(function->node(), opsets);
+  }
+  std::vector<std::string> entries;
+  for (const auto& [name, places] : survey.unsupported) {
+    const std::string others =
+        places.size() > 1 ? absl::StrCat(" and ", places.size() - 1, " more") : "";
+    entries.push_back(absl::StrCat(name, " (", places[0], others, ")"));
+  }
+  if (!entries.empty())
+    Unsupported("unsupported operator", entries.size() > 1 ? "s " : " ",
+                absl::StrJoin(entries, ", "));
+}
+
+std::vector<Value> ImportMainGraph(const Source& source, Builder& b,
+                                   const std::map<std::string, Value>& inputs) {
+  return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()});
+}
+
+}  // namespace weft::importer
