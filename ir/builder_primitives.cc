@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ir/axes.h"
 #include "ir/builder.h"
 #include "ir/traverse.h"
 
@@ -77,13 +78,6 @@ Stage Accumulation(Primitive primitive, const Shape& shape, const Indices& i,
   return stage;
 }
 
-Substitution AtPoint(const std::vector<Expr>& axes, int64_t point) {
-  const Indices position = Unflatten(Extents(axes), point);
-  Substitution substitution;
-  for (size_t k = 0; k < axes.size(); ++k) substitution.emplace_back(axes[k], position[k]);
-  return substitution;
-}
-
 // The results of a small Map, Reduce or Contract, if they hold no loads.
 std::optional<std::vector<Value>> Fold(const Stage& stage) {
   const auto points = Product(Extents(stage.axes)).AsInt();
@@ -96,7 +90,7 @@ std::optional<std::vector<Value>> Fold(const Stage& stage) {
   }
   std::vector<std::vector<Expr>> elements(stage.stores.size());
   for (int64_t point = 0; point < *points; ++point) {
-    const ExprMapper here = Substituter(AtPoint(stage.axes, point));
+    const ExprMapper here = Substituter(AsDigitsOf(stage.axes, point));
     Substitution state;
     for (const Accumulator& member : stage.accumulators) {
       state.emplace_back(member.state, here(member.identity));
@@ -105,7 +99,7 @@ std::optional<std::vector<Value>> Fold(const Stage& stage) {
       Substitution operands = state;
       for (const Accumulator& member : stage.accumulators) {
         operands.emplace_back(member.incoming,
-                              Substitute(here(member.element), AtPoint(stage.inner_axes, step)));
+                              Substitute(here(member.element), AsDigitsOf(stage.inner_axes, step)));
       }
       for (size_t k = 0; k < state.size(); ++k) {
         state[k].second = Substitute(stage.accumulators[k].combine, operands);

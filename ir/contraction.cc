@@ -7,14 +7,11 @@
 #include "ir/traverse.h"
 
 namespace weft {
-namespace {
 
 bool ReadsOnlyConstants(const Expr& x) {
   return std::ranges::all_of(Collect(x, ExprKind::kLoad),
                              [](const Expr& load) { return load.buffer().is_literal(); });
 }
-
-}  // namespace
 
 std::optional<Contraction> AsContraction(const Stage& stage) {
   if (stage.primitive != Primitive::kContract || stage.accumulators.size() != 1)
@@ -56,6 +53,15 @@ std::optional<Expr> AsStridedLoad(const Expr& factor, const Stage& stage) {
     if (!linear || linear->stride.has_vars()) return std::nullopt;
   }
   return factor;
+}
+
+int64_t PanelWidth(const Contraction& product, const TargetCosts& costs) {
+  const int64_t lanes = costs.vector_bytes / std::max(ByteWidth(product.right.type()), 4);
+  const auto vectors = CeilDiv(Product(Extents(product.columns)), lanes).AsInt();
+  if (!vectors || *vectors == 0) return costs.tile_vectors * lanes;
+  // Even panels: six vectors make two of three, since a narrow tile reuses less.
+  const int64_t panels = (*vectors - 1) / costs.tile_vectors + 1;
+  return ((*vectors - 1) / panels + 1) * lanes;
 }
 
 }  // namespace weft

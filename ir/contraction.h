@@ -1,11 +1,13 @@
 #ifndef WEFT_IR_CONTRACTION_H_
 #define WEFT_IR_CONTRACTION_H_
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "ir/expr.h"
 #include "ir/kernel.h"
+#include "ir/target.h"
 
 namespace weft {
 
@@ -22,9 +24,14 @@ struct Contraction {
 // with the last axis. Gives nothing for a stage that is better run as a Reduce.
 std::optional<Contraction> AsContraction(const Stage& stage);
 
+bool ReadsOnlyConstants(const Expr& x);
+
 // The load behind a factor that is, casts aside, an unmasked load at an offset that is affine in
 // the stage's inner axes.
 std::optional<Expr> AsStridedLoad(const Expr& factor, const Stage& stage);
+
+// The number of columns in each panel of a packed right operand.
+int64_t PanelWidth(const Contraction& product, const TargetCosts& costs);
 
 }  // namespace weft
 

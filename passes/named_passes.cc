@@ -4,19 +4,33 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/error.h"
+#include "passes/attach_epilogues.h"
+#include "passes/choose_layouts.h"
 #include "passes/eliminate_common_subexpressions.h"
 #include "passes/eliminate_dead_code.h"
 #include "passes/fold_constants.h"
+#include "passes/fuse_tiles.h"
+#include "passes/hoist_weights.h"
+#include "passes/inline_maps.h"
 #include "passes/legalize.h"
+#include "passes/pack_operands.h"
+#include "passes/use_winograd.h"
 
 namespace weft {
 
 std::span<const NamedPass> NamedPasses() {
   static constexpr NamedPass kPasses[] = {
+      {"attach_epilogues", AttachEpilogues},
+      {"choose_layouts", ChooseLayouts},
       {"eliminate_common_subexpressions", EliminateCommonSubexpressions},
       {"eliminate_dead_code", EliminateDeadCode},
       {"fold_constants", FoldConstants},
+      {"fuse_tiles", FuseTiles},
+      {"hoist_weights", HoistWeights},
+      {"inline_maps", InlineMaps},
       {"legalize", Legalize},
+      {"pack_operands", PackOperands},
+      {"use_winograd", UseWinograd},
   };
   return kPasses;
 }

@@ -1,0 +1,226 @@
+#include "codegen_cpu/contract_loops.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen_cpu/stage_loops.h"
+#include "ir/algebra.h"
+#include "ir/axes.h"
+#include "ir/lowering.h"
+#include "ir/traverse.h"
+
+namespace weft::cpu {
+namespace {
+
+// Past this, a block's rows gain little from sharing a panel.
+constexpr int64_t kMostBlockRows = 256;
+// Shorter runs are not worth a call each, so the tile itself loops over them.
+constexpr int64_t kShortRun = 64;
+
+// The sizes that pieces of `most` may have when they cover `total`, the commonest first.
+std::vector<int> PieceSizes(const Expr& total, int most) {
+  std::vector<int> sizes;
+  if (const auto known = total.AsInt(); known && *known > 0) {
+    if (*known >= most) sizes.push_back(most);
+    if (*known % most != 0) sizes.push_back(static_cast<int>(*known % most));
+    return sizes;
+  }
+  for (int size = most; size > 0; --size) sizes.push_back(size);
+  return sizes;
+}
+
+Substitution AtZero(const std::vector<Expr>& axes) { return AsDigitsOf(axes, 0); }
+
+}  // namespace
+
+ContractLoops::ContractLoops(const Stage& stage, Contraction product, int64_t width,
+                             const CpuMachine& machine)
+    : stage_(stage),
+      product_(std::move(product)),
+      machine_(&machine),
+      width_(width),
+      lanes_(machine.vector_bytes / std::max(ByteWidth(product_.right.type()), 4)),
+      tile_rows_(TileRows(static_cast<int>(width / lanes_), machine)),
+      rows_(Product(Extents(product_.rows))),
+      columns_(product_.columns[0].extent()),
+      panel_(Axis("panel", CeilDiv(columns_, width))) {}
+
+std::optional<ContractLoops> ContractLoops::Plan(const Stage& stage, const TargetCosts& costs,
+                                                 const CpuMachine& machine) {
+  const auto product = AsContraction(stage);
+  if (!product || product->columns.size() != 1 || stage.stores.empty() ||
+      AsStridedLoad(product->left, stage) != product->left ||
+      AsStridedLoad(product->right, stage) != product->right) {
+    return std::nullopt;
+  }
+  ContractLoops plan(stage, *product, PanelWidth(*product, costs), machine);
+  if (!plan.FindLevels()) return std::nullopt;
+  return plan;
+}
+
+bool ContractLoops::FindLevels() {
+  // Tiles read whole vectors, so a partial one must be padding that exists.
+  const Expr& column = product_.columns[0];
+  const Expr& right = product_.right;
+  const bool is_padded =
+      right.buffer().shape().back().AsInt() == width_ && right.indices().back() == column % width_;
+  const Expr lane = Axis("lane", width_);
+  const auto across =
+      AsLinear(FlatOffset(Substitute(right, {{column, panel_ * width_ + lane}})), lane);
+  if (!across || across->stride.AsInt() != 1 || !(is_padded || ExactQuotient(columns_, lanes_))) {
+    return false;
+  }
+  right_offset_ = Substitute(across->base, AtZero(stage_.inner_axes));
+  for (const Expr& axis : stage_.inner_axes) {
+    const auto left_stride = StrideOf(FlatOffset(product_.left), axis);
+    const auto right_stride = StrideOf(across->base, axis);
+    if (!left_stride || !right_stride) return false;
+    TileLoop level{axis.extent(), *left_stride, *right_stride};
+    if (!levels_.empty() && levels_.back().left_stride == level.left_stride * level.extent &&
+        levels_.back().right_stride == level.right_stride * level.extent) {
+      level.extent = level.extent * levels_.back().extent;
+      levels_.pop_back();
+    }
+    levels_.push_back(level);
+  }
+  if (levels_.empty()) levels_.emplace_back();
+  // The first call of a tile clears its sums, so there must be one.
+  return std::all_of(levels_.begin(), levels_.end() - 1,
+                     [](const TileLoop& level) { return Proves(level.extent > 0); });
+}
+
+// Where all of the right operand stays in cache, short blocks keep the output's writes together.
+int64_t ContractLoops::MostTilesPerBlock() const {
+  const int64_t right_bytes =
+      Estimate(columns_ * Product(Extents(stage_.inner_axes))) * ByteWidth(product_.right.type());
+  return (right_bytes <= machine_->l2_bytes / 4 ? kMostBlockRows / 4 : kMostBlockRows) / tile_rows_;
+}
+
+Expr ContractLoops::LeftOffset(const Expr& row) const {
+  Substitution position = AsDigitsOf(product_.rows, row);
+  std::ranges::copy(AtZero(stage_.inner_axes), std::back_inserter(position));
+  Indices indices = product_.left.indices();
+  for (Expr& index : indices) index = Substitute(index, position);
+  return FlatOffset(product_.left.buffer().shape(), indices);
+}
+
+Block ContractLoops::Epilogue(const Value& sums, const Expr& first_sum_row, const Expr& first_row,
+                              const Expr& rows) const {
+  const Expr row = Axis("sum_row", rows);
+  const Expr column = Axis("sum_column", ChunkExtent(columns_, width_, panel_));
+  Substitution position = AsDigitsOf(product_.rows, first_row + row);
+  position.emplace_back(product_.columns[0], panel_ * width_ + column);
+  position.emplace_back(stage_.accumulators[0].state, sums({first_sum_row + row, column}));
+  Stage map{.axes = WithoutConstants({row, column}), .stores = stage_.stores};
+  MapBody(map, Substituter(position));
+  return StageLoops(Normalize(std::move(map)), *machine_);
+}
+
+Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) const {
+  const DType type = product_.right.type();
+  TileCall call{.type = type, .lanes = lanes_, .sums_stride = width_, .run = levels_.back()};
+  std::vector<TileLoop> steps(levels_.begin(), levels_.end() - 1);
+  // A piece of the panel and the next one share the cache with the rows.
+  const int64_t longest = machine_->l2_bytes / 4 / (width_ * ByteWidth(type));
+  const Expr depth = call.run.extent;
+  if (!steps.empty() &&
+      (Estimate(depth) < kShortRun || Estimate(depth * steps.back().extent) <= longest)) {
+    call.segments = steps.back();
+    steps.pop_back();
+  }
+  const Expr pieces = call.segments.extent.AsInt() == 1 ? Max(CeilDiv(depth, longest), 1) : 1;
+  const Expr piece_length = pieces.AsInt() ? CeilDiv(depth, pieces) : longest;
+  steps.push_back(
+      {pieces, call.run.left_stride * piece_length, call.run.right_stride * piece_length});
+
+  Shape step_extents;
+  for (const TileLoop& level : steps) step_extents.push_back(level.extent);
+  const Expr step = Axis("step", Product(step_extents));
+  const Indices digits = Unflatten(step_extents, step);
+  Expr left_offset = 0;
+  Expr right_offset = right_offset_;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    left_offset = left_offset + digits[i] * steps[i].left_stride;
+    right_offset = right_offset + digits[i] * steps[i].right_stride;
+  }
+  call.run.extent = ChunkExtent(depth, piece_length, digits.back());
+  call.accumulates = step > 0;
+
+  const Expr tile = Axis("tile", tiles);
+  const Expr first_row = (first_tile + tile) * tile_rows_;
+  call.rows = ChunkExtent(rows_, tile_rows_, first_tile + tile);
+  call.row_choices = PieceSizes(rows_, tile_rows_);
+  call.vectors = ChunkExtent(CeilDiv(columns_, lanes_), width_ / lanes_, panel_);
+  call.vector_choices = PieceSizes(CeilDiv(columns_, lanes_), static_cast<int>(width_ / lanes_));
+  for (int r = 0; r < call.row_choices[0]; ++r) {
+    call.left.push_back({product_.left.buffer(), LeftOffset(first_row + r) + left_offset});
+  }
+  call.right = {product_.right.buffer(), right_offset};
+  // Packed weights lie in the order of their use, so the next piece follows this one.
+  const Expr piece_size = call.segments.extent * call.run.extent * width_;
+  const bool is_cold = product_.right.buffer().is_literal();
+  call.prefetch_size = is_cold ? CeilDiv(piece_size, tiles) : 0;
+  call.prefetch = {call.right.buffer,
+                   right_offset + (is_cold ? piece_size + tile * call.prefetch_size : 0)};
+
+  // Stores that run down the columns need more rows at once than a tile has.
+  const Store& store = stage_.stores[0];
+  const auto store_stride =
+      StrideOf(FlatOffset(store.buffer.shape(), store.indices), product_.columns[0]);
+  const bool stores_by_block = store_stride && store_stride != Expr(1);
+  const bool keeps_block = stores_by_block || !step.is(ExprKind::kConstant);
+  const Value sums(Type{type, {(keeps_block ? MostTilesPerBlock() : 1) * tile_rows_, width_}});
+  const Expr sum_row = keeps_block ? tile * tile_rows_ : 0;
+  call.sums = {sums, sum_row * width_};
+
+  Block per_tile = {CallTile(call, *machine_)};
+  if (!stores_by_block) {
+    per_tile.push_back(
+        If(Eq(step, Product(step_extents) - 1), Epilogue(sums, sum_row, first_row, call.rows)));
+  }
+  Block block = {Allocate(sums, MemorySpace::kStack), For(step, {For(tile, std::move(per_tile))})};
+  if (stores_by_block) {
+    const Expr block_row = first_tile * tile_rows_;
+    Append(block, Epilogue(sums, 0, block_row, Min(tiles * tile_rows_, rows_ - block_row)));
+  }
+  return block;
+}
+
+Block ContractLoops::Serial() const {
+  const Expr tiles = CeilDiv(rows_, tile_rows_);
+  const int64_t most = MostTilesPerBlock();
+  const Expr block = tiles.bounds().upper <= most ? 0 : Axis("block", CeilDiv(tiles, most));
+  std::vector<Expr> axes = product_.batch;
+  axes.insert(axes.end(), {block, panel_});
+  return Nest(axes, MultiplyBlock(block * most, Min(tiles - block * most, most)));
+}
+
+Stmt ContractLoops::Parallel() const {
+  const Expr tiles = CeilDiv(rows_, tile_rows_);
+  const Expr batch = Product(Extents(product_.batch));
+  const Expr panels = CeilDiv(columns_, width_);
+  // A few tasks that do not divide among the workers are cut finer.
+  const Expr workers = WorkerCount();
+  const Expr fewest_blocks = CeilDiv(tiles, MostTilesPerBlock());
+  const Expr fewest = Max(batch * panels * fewest_blocks, 1);
+  const Expr refinement =
+      Select(Eq(fewest % workers, 0) | (fewest >= 8 * workers), 1, 2 * CeilDiv(workers, fewest));
+  const Expr block_tiles = Max(CeilDiv(tiles, Max(fewest_blocks * refinement, 1)), 1);
+  const Expr blocks = CeilDiv(tiles, block_tiles);
+
+  // A thread takes neighbouring tasks, so the larger operand is the one to divide among threads.
+  const Expr task = Axis("task", batch * panels * blocks);
+  const Expr within = task % (panels * blocks);
+  const Expr divides_columns = rows_ <= columns_;
+  const Expr block = Select(divides_columns, within % blocks, within / panels);
+  const Expr first_tile = Axis("first_tile", tiles);
+  const Expr spare_tiles = Axis("spare_tiles", MostTilesPerBlock());
+  Block body = {AssignDigits(product_.batch, task / (panels * blocks)),
+                AssignDigits({panel_}, Select(divides_columns, within / blocks, within % panels)),
+                AssignDigits({first_tile}, block * block_tiles),
+                AssignDigits({spare_tiles}, Min(block_tiles, tiles - first_tile) - 1)};
+  Append(body, MultiplyBlock(first_tile, spare_tiles + 1));
+  return weft::Parallel(task, std::move(body));
+}
+
+}  // namespace weft::cpu

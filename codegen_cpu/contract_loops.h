@@ -1,0 +1,54 @@
+#ifndef WEFT_CODEGEN_CPU_CONTRACT_LOOPS_H_
+#define WEFT_CODEGEN_CPU_CONTRACT_LOOPS_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "codegen_cpu/machine.h"
+#include "codegen_cpu/register_tile.h"
+#include "ir/contraction.h"
+#include "ir/kernel.h"
+#include "ir/target.h"
+
+namespace weft::cpu {
+
+// The loops of a Contract around register tiles. Rows are cut into blocks, and columns into panels.
+// One piece of the panel stays in cache while every tile of a block passes it, and those tiles
+// prefetch the next piece between them.
+class ContractLoops {
+ public:
+  // Gives nothing unless the operands are as PackOperands leaves them, or as good.
+  static std::optional<ContractLoops> Plan(const Stage& stage, const TargetCosts& costs,
+                                           const CpuMachine& machine);
+
+  // All of the stage, on one thread.
+  Block Serial() const;
+  // All of the stage, as a kParallel with one block and panel in each task.
+  Stmt Parallel() const;
+
+ private:
+  ContractLoops(const Stage& stage, Contraction product, int64_t width, const CpuMachine& machine);
+  bool FindLevels();
+  int64_t MostTilesPerBlock() const;
+  Block MultiplyBlock(const Expr& first_tile, const Expr& tiles) const;
+  Block Epilogue(const Value& sums, const Expr& first_sum_row, const Expr& first_row,
+                 const Expr& rows) const;
+  Expr LeftOffset(const Expr& row) const;
+
+  Stage stage_;
+  Contraction product_;
+  const CpuMachine* machine_;
+  int64_t width_;
+  int lanes_;
+  int tile_rows_;
+  Expr rows_;
+  Expr columns_;
+  Expr panel_;
+  Expr right_offset_;             // Of the panel's first column and first step.
+  std::vector<TileLoop> levels_;  // The inner axes, merged where both operands allow.
+};
+
+}  // namespace weft::cpu
+
+#endif  // WEFT_CODEGEN_CPU_CONTRACT_LOOPS_H_

@@ -1,0 +1,109 @@
+#include "codegen_cpu/cpu_target.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen_cpu/contract_loops.h"
+#include "codegen_cpu/machine.h"
+#include "codegen_cpu/register_tile.h"
+#include "codegen_cpu/stage_loops.h"
+#include "codegen_cpu/tasks.h"
+#include "ir/axes.h"
+#include "ir/lowering.h"
+#include "ir/traverse.h"
+
+namespace weft {
+namespace {
+
+// The work of one run of a stage, as if every tile were the first.
+Expr OperationsOf(const Stage& stage) {
+  constexpr int64_t kSerialRowOperations = 1024;
+  Expr operations = Product(Extents(stage.axes)) * kSerialRowOperations;
+  if (stage.primitive == Primitive::kContract) {
+    operations = 2 * StepsOf(stage);
+  } else if (stage.primitive != Primitive::kSerial) {
+    operations = StepsOf(stage) * std::max<int64_t>(ArithmeticCost(ExprsOf(stage)), 1);
+  }
+  return BottomUp([](const Expr& x) { return x.is(ExprKind::kVar) ? 0 : x; })(operations);
+}
+
+class CpuTarget : public Target {
+ public:
+  explicit CpuTarget(CpuMachine machine) : machine_(std::move(machine)) {}
+
+  TargetCosts costs() const override {
+    const int vectors = cpu::TileVectors(machine_);
+    return {.vector_bytes = machine_.vector_bytes,
+            .tile_rows = cpu::TileRows(vectors, machine_),
+            .tile_vectors = vectors,
+            .tile_bytes = machine_.l2_bytes / 4};
+  }
+
+  std::vector<std::string> required_features() const override {
+    return machine_.RequiredFeatures();
+  }
+
+  std::vector<Launch> Schedule(const Kernel& kernel) const override {
+    if (kernel.tiled) {
+      Launch launch = ScheduleTiles(kernel);
+      for (const Stage& stage : kernel.stages)
+        launch.operations = launch.operations + OperationsOf(stage);
+      launch.operations = launch.operations * launch.tasks;
+      return {std::move(launch)};
+    }
+    std::vector<Launch> launches;
+    for (const Stage& stage : kernel.stages) {
+      if (const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_)) {
+        launches.push_back(MakeLaunch({}, contract->Parallel()));
+      } else {
+        launches.push_back(ScheduleTiles(cpu::CutIntoTasks(Normalize(stage), machine_)));
+      }
+      launches.back().operations = OperationsOf(stage);
+    }
+    return launches;
+  }
+
+  std::string Compile(std::span<const LoopFunction> entry_points,
+                      const DumpSink& dump) const override {
+    return CompileForCpu(machine_, entry_points, dump);
+  }
+
+ private:
+  static Launch MakeLaunch(Block prologue, Stmt parallel) {
+    const Expr tasks = parallel.exprs[0];
+    prologue.push_back(std::move(parallel));
+    return {.function = MakeEntryPoint(std::move(prologue)), .tasks = tasks};
+  }
+
+  Launch ScheduleTiles(const Kernel& kernel) const {
+    Block allocations;
+    Expr scratch_bytes = 0;
+    const auto allocate = [&](const Value& buffer) {
+      allocations.push_back(Allocate(buffer, MemorySpace::kScratch, scratch_bytes));
+      scratch_bytes =
+          scratch_bytes +
+          CeilDiv(buffer.size() * ByteWidth(buffer.dtype()), kTensorAlignment) * kTensorAlignment;
+    };
+    std::ranges::for_each(kernel.scratch, allocate);
+    const Expr task = Axis("task", Product(Extents(kernel.tile_axes)));
+    Block body = {AssignDigits(kernel.tile_axes, task)};
+    for (const Stage& stage : kernel.stages) {
+      std::ranges::for_each(stage.temporaries, allocate);
+      const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_);
+      Append(body, contract ? contract->Serial() : cpu::StageLoops(Normalize(stage), machine_));
+    }
+    Launch launch = MakeLaunch(std::move(allocations), Parallel(task, std::move(body)));
+    launch.scratch_bytes = scratch_bytes;
+    return launch;
+  }
+
+  CpuMachine machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> MakeCpuTarget(const std::string& cpu) {
+  return std::make_unique<CpuTarget>(DescribeCpu(cpu));
+}
+
+}  // namespace weft

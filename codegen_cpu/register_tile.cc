@@ -1,0 +1,189 @@
+#include "codegen_cpu/register_tile.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr int kCacheLineBytes = 64;
+// Each row takes a general register for its address.
+constexpr int kMostRows = 8;
+
+Expr Parameter(const char* name) { return Local(name, DType::kIndex); }
+
+// Builds the functions behind one TileCall. They all take the same parameters.
+class TileBuilder {
+ public:
+  TileBuilder(const TileCall& call, const CpuMachine& machine)
+      : call_(call), unroll_(machine.vector_registers >= 32 ? 2 : 4) {
+    const auto buffer = [&] { return buffers_.emplace_back(Type{call.type, {1}}); };
+    right_ = buffer();
+    sums_ = buffer();
+    prefetch_ = buffer();
+    for (size_t i = 0; i < call.left.size(); ++i) left_.push_back(buffer());
+
+    length_ = Pass("length", call.run.extent);
+    accumulates_ = Pass("accumulates", Cast(DType::kIndex, call.accumulates));
+    const Expr iterations = Max(call.segments.extent * (call.run.extent / unroll_), 1);
+    const int64_t line = kCacheLineBytes / ByteWidth(call.type);
+    prefetch_stride_ = Pass("prefetch_stride", Min(CeilDiv(call.prefetch_size, iterations),
+                                                   line * PrefetchesPerIteration()));
+    sums_stride_ = Pass("sums_stride", call.sums_stride);
+    // Constant strides become displacements, which saves registers and instructions.
+    left_stride_ =
+        Specialize("left_stride", call.run.left_stride, call.run.left_stride.AsInt() == 1);
+    right_stride_ = Specialize("right_stride", call.run.right_stride,
+                               call.run.right_stride.AsInt().has_value());
+    const bool is_one_run = call.segments.extent.AsInt() == 1;
+    segments_ = {Specialize("segments", call.segments.extent, is_one_run),
+                 Specialize("left_segment", call.segments.left_stride, is_one_run),
+                 Specialize("right_segment", call.segments.right_stride, is_one_run)};
+  }
+
+  Stmt Call() {
+    std::vector<Address> addresses = {call_.right, call_.sums, call_.prefetch};
+    addresses.insert(addresses.end(), call_.left.begin(), call_.left.end());
+    const int rows = call_.row_choices[0];
+    const int vectors = call_.vector_choices[0];
+    Stmt commonest = weft::Call(Tile(rows, vectors), addresses, arguments_);
+    if (call_.row_choices.size() * call_.vector_choices.size() == 1) return commonest;
+    std::vector<Expr> arguments = arguments_;
+    arguments.insert(arguments.end(), {call_.rows, call_.vectors});
+    return If(Eq(call_.rows, rows) & Eq(call_.vectors, vectors), {std::move(commonest)},
+              {weft::Call(Dispatcher(), addresses, arguments)});
+  }
+
+ private:
+  Expr Pass(const char* name, const Expr& argument) {
+    arguments_.push_back(argument);
+    return parameters_.emplace_back(Parameter(name));
+  }
+
+  Expr Specialize(const char* name, const Expr& argument, bool is_built_in) {
+    absl::StrAppend(&variant_, "_", is_built_in ? argument.ToString() : "n");
+    return is_built_in ? argument : Pass(name, argument);
+  }
+
+  // Enough for a panel's next block to arrive while four tiles use this one.
+  int PrefetchesPerIteration() const {
+    const int bytes = unroll_ * call_.vector_choices[0] * call_.lanes * ByteWidth(call_.type);
+    return std::max(bytes / kCacheLineBytes / 4, 1);
+  }
+
+  std::shared_ptr<LoopFunction> Function(const std::string& size, Block body) const {
+    return std::make_shared<LoopFunction>(
+        LoopFunction{.name = absl::StrCat("tile_", call_.type, "_", size, "_of_", left_.size(), "x",
+                                          call_.vector_choices[0], variant_),
+                     .buffers = buffers_,
+                     .scalars = parameters_,
+                     .body = std::move(body),
+                     .is_entry_point = false});
+  }
+
+  std::shared_ptr<LoopFunction> Dispatcher() const {
+    const Expr rows = Parameter("rows");
+    const Expr vectors = Parameter("vectors");
+    std::vector<Address> addresses;
+    addresses.reserve(buffers_.size());
+    for (const Value& buffer : buffers_) addresses.push_back({buffer, 0});
+    Block body;
+    for (int v : call_.vector_choices) {
+      Block by_rows;
+      for (int r : call_.row_choices) {
+        by_rows.push_back(If(Eq(rows, r), {weft::Call(Tile(r, v), addresses, parameters_)}));
+      }
+      body.push_back(If(Eq(vectors, v), std::move(by_rows)));
+    }
+    auto function = Function(absl::StrCat("any_", absl::StrJoin(call_.row_choices, "or"), "x",
+                                          absl::StrJoin(call_.vector_choices, "or")),
+                             std::move(body));
+    function->scalars.insert(function->scalars.end(), {rows, vectors});
+    return function;
+  }
+
+  std::shared_ptr<LoopFunction> Tile(int rows, int vectors) const {
+    const Expr lane = Lane(call_.lanes);
+    const Expr segment = Axis("segment", segments_.extent);
+    std::vector<Expr> sums;
+    std::vector<Expr> earlier;
+    std::vector<Store> stores;
+    for (int r = 0; r < rows; ++r) {
+      for (int v = 0; v < vectors; ++v) {
+        const Expr offset = sums_stride_ * r + v * call_.lanes + lane;
+        sums.push_back(Local(absl::StrCat("sum", r, "_", v), call_.type, call_.lanes));
+        earlier.push_back(sums_({offset}));
+        stores.push_back({sums_, {offset}, sums.back()});
+      }
+    }
+    const auto step = [&](const Expr& k) {
+      std::vector<Expr> next;
+      for (int r = 0; r < rows; ++r) {
+        const Expr left = left_[r]({segment * segments_.left_stride + k * left_stride_});
+        for (int v = 0; v < vectors; ++v) {
+          const Expr right = right_(
+              {segment * segments_.right_stride + k * right_stride_ + v * call_.lanes + lane});
+          next.push_back(left * right + sums[next.size()]);
+        }
+      }
+      return AssignAll(sums, next);
+    };
+
+    const Expr iteration = Axis("iteration", length_ / unroll_);
+    const Expr fetched = Parameter("fetched");
+    Block unrolled;
+    for (int i = 0; i < PrefetchesPerIteration(); ++i) {
+      unrolled.push_back(
+          Prefetch({prefetch_, fetched + i * kCacheLineBytes / ByteWidth(call_.type)}));
+    }
+    unrolled.push_back(Assign(fetched, fetched + prefetch_stride_));
+    for (int i = 0; i < unroll_; ++i) unrolled.push_back(step(iteration * unroll_ + i));
+    const Expr rest = Axis("rest", length_ % unroll_);
+    return Function(absl::StrCat(rows, "x", vectors),
+                    {If(Eq(accumulates_, 0), {AssignAll(sums, std::vector<Expr>(sums.size(), 0))},
+                        {AssignAll(sums, earlier)}),
+                     Assign(fetched, 0),
+                     For(segment, {For(iteration, std::move(unrolled)),
+                                   For(rest, {step(length_ / unroll_ * unroll_ + rest)})}),
+                     WriteAll(std::move(stores))});
+  }
+
+  const TileCall& call_;
+  const int unroll_;
+  std::string variant_;
+  std::vector<Value> buffers_;
+  std::vector<Expr> parameters_;
+  std::vector<Expr> arguments_;
+
+  std::vector<Value> left_;
+  Value right_;
+  Value sums_;
+  Value prefetch_;
+  Expr length_;
+  Expr accumulates_;
+  Expr prefetch_stride_;
+  Expr sums_stride_;
+  Expr left_stride_;
+  Expr right_stride_;
+  TileLoop segments_;
+};
+
+}  // namespace
+
+int TileVectors(const CpuMachine& machine) { return machine.vector_registers / 8; }
+
+// Beside the sums, the registers hold one row of the right operand and a broadcast of the left.
+int TileRows(int vectors, const CpuMachine& machine) {
+  return std::min((machine.vector_registers - vectors - 1) / vectors, kMostRows);
+}
+
+Stmt CallTile(const TileCall& call, const CpuMachine& machine) {
+  return TileBuilder(call, machine).Call();
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,127 @@
+#include "codegen_cpu/stage_loops.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen_cpu/transpose.h"
+#include "codegen_cpu/vector_loop.h"
+#include "ir/axes.h"
+#include "ir/lowering.h"
+#include "ir/traverse.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr int64_t kShortInnerAxis = 9;
+constexpr int64_t kShortestVectorRun = 8;
+
+Stmt WriteSlice(std::vector<Store> stores, const Slice& slice) {
+  for (Store& store : stores) store = slice(std::move(store));
+  return WriteAll(std::move(stores));
+}
+
+// How many independent vectors hide the latency of one chain without bloating the code.
+int UnrollFor(const Stage& stage) {
+  return ArithmeticCost(Members(stage, &Accumulator::element)) > 8 || stage.accumulators.size() > 2
+             ? 1
+             : 4;
+}
+
+// Lanes are points of the last axis, each with its own state. This serves a Map, a Scan, a Scatter,
+// and a Reduce across rows.
+Block AcrossLastAxis(const Stage& stage, const CpuMachine& machine) {
+  std::vector<Expr> outer = stage.axes;
+  const Expr axis = outer.empty() ? 0 : outer.back();
+  if (!outer.empty()) outer.pop_back();
+  const bool stores_each_step = !IsReduction(stage) && !stage.inner_axes.empty();
+  const bool is_scattered =
+      stores_each_step && StrideOf(stage.stores[0].indices[0], axis) != Expr(1);
+  const int lanes = is_scattered ? 1 : LanesFor(axis, machine);
+  std::vector<Expr> inner = stage.inner_axes;
+  std::vector<Expr> unrolled;
+  if (IsReduction(stage) && !inner.empty() &&
+      inner.back().extent().AsInt().value_or(kShortInnerAxis) < kShortInnerAxis) {
+    unrolled = {inner.back()};
+    inner.pop_back();
+  }
+  const int unroll = stage.accumulators.empty() ? 1 : UnrollFor(stage);
+  return Nest(
+      outer, VectorLoop(axis, lanes, unroll, [&](std::span<const Slice> slices) {
+        Block start;
+        Block step;
+        Block finish;
+        for (const Slice& slice : slices) {
+          const ExprMapper place = [&](const Expr& x) { return slice(x); };
+          const Tuple state = Registers(stage, &slice - slices.data(), lanes);
+          if (!state.empty()) {
+            start.push_back(AssignAll(state, Members(stage, &Accumulator::identity, place)));
+            step.push_back(AssignAll(state, Accumulate(stage, state, unrolled, place)));
+          }
+          (stores_each_step ? step : finish).push_back(WriteSlice(StoresWith(stage, state), slice));
+        }
+        if (!step.empty()) Append(start, Nest(inner, std::move(step)));
+        Append(start, std::move(finish));
+        return start;
+      }));
+}
+
+// Lanes hold partial states of one point, which a butterfly of shuffles then merges.
+Block AlongInnerAxis(const Stage& stage, const CpuMachine& machine) {
+  const Expr& axis = stage.inner_axes.back();
+  const int lanes = LanesFor(axis, machine);
+  const int unroll = static_cast<int>(
+      std::clamp<int64_t>(Estimate(axis.extent()) / lanes / 2, 1, UnrollFor(stage)));
+  const Tuple identity = Members(stage, &Accumulator::identity);
+  Block body;
+  for (int copy = 0; copy < unroll; ++copy)
+    body.push_back(AssignAll(Registers(stage, copy, lanes), identity));
+  Append(body, Nest(std::span(stage.inner_axes).first(stage.inner_axes.size() - 1),
+                    VectorLoop(axis, lanes, unroll, [&](std::span<const Slice> slices) {
+                      Block step;
+                      for (const Slice& slice : slices) {
+                        const Tuple state = Registers(stage, step.size(), lanes);
+                        Tuple next =
+                            Accumulate(stage, state, {}, [&](const Expr& x) { return slice(x); });
+                        for (size_t k = 0; k < next.size(); ++k)
+                          next[k] = Select(slice.mask(), next[k], state[k]);
+                        step.push_back(AssignAll(state, next));
+                      }
+                      return step;
+                    })));
+  Tuple total = Registers(stage, 0, lanes);
+  for (int copy = 1; copy < unroll; ++copy)
+    total = Combine(stage, total, Registers(stage, copy, lanes));
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    Tuple other = total;
+    for (Expr& member : other) member = Shuffle(member, distance);
+    total = Combine(stage, total, other);
+  }
+  for (Expr& member : total) member = FirstLane(member);
+  body.push_back(WriteAll(StoresWith(stage, total)));
+  return Nest(stage.axes, std::move(body));
+}
+
+}  // namespace
+
+bool VectorizesInnerAxis(const Stage& stage) {
+  if (!IsReduction(stage) || stage.inner_axes.empty()) return false;
+  if (stage.axes.empty()) return true;
+  const Expr& inner = stage.inner_axes.back();
+  const Expr& outer = stage.axes.back();
+  if (Estimate(inner.extent()) < kShortestVectorRun) return false;
+  return Estimate(outer.extent()) < kShortestVectorRun / 2 ||
+         Contiguity(stage, inner) > Contiguity(stage, outer);
+}
+
+Block StageLoops(const Stage& stage, const CpuMachine& machine) {
+  if (stage.primitive == Primitive::kSerial) return Nest(stage.axes, stage.body);
+  if (stage.stores.empty()) return {};
+  if (VectorizesInnerAxis(stage)) return AlongInnerAxis(stage, machine);
+  if (const auto axis = TransposedAxis(stage, machine)) {
+    return TransposingLoops(stage, *axis, machine,
+                            [&](const Stage& block) { return AcrossLastAxis(block, machine); });
+  }
+  return AcrossLastAxis(stage, machine);
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,121 @@
+#include "compiler/compiler.h"
+
+#include <chrono>
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
+#include "base/status.h"
+#include "codegen_cpu/cpu_target.h"
+#include "compiler/emit.h"
+#include "ir/verifier/verifier.h"
+#include "ops/standard.h"
+#include "passes/named_passes.h"
+#include "vm/executable.h"
+
+namespace weft {
+namespace {
+
+struct Step {
+  int lowest_level;
+  const char* pass;
+};
+
+constexpr Step kPipeline[] = {
+    {0, "legalize"},
+    {1, "eliminate_common_subexpressions"},
+    {0, "eliminate_dead_code"},
+    {1, "fold_constants"},
+    {1, "inline_maps"},
+    {1, "hoist_weights"},
+    {2, "attach_epilogues"},
+    {2, "choose_layouts"},
+    {3, "use_winograd"},
+    {1, "pack_operands"},
+    {1, "eliminate_dead_code"},
+    {1, "hoist_weights"},
+    {3, "fuse_tiles"},
+};
+
+std::unique_ptr<Target> MakeTarget(const CompileOptions& options) {
+  if (options.target == "cpu") return MakeCpuTarget(options.cpu);
+  Unsupported("unknown target '", options.target, "'");
+}
+
+// Weights are prepared on this machine, whichever one the executable is for.
+std::vector<Tensor> EvaluateOnHost(Function function, std::vector<Tensor> arguments) {
+  const std::unique_ptr<Target> host = MakeCpuTarget();
+  const auto executable = OrFail(vm::Executable::Load(
+      EmitExecutable({.functions = {std::move(function)}}, *host, *host, "cpu")));
+  const std::vector<HostValue> inputs(arguments.begin(), arguments.end());
+  std::vector<Tensor> results;
+  for (HostValue& result : OrFail(executable->Call(inputs)))
+    results.push_back(std::get<Tensor>(std::move(result)));
+  return results;
+}
+
+template <typename Work>
+void Observe(const std::string& name, const Module& module, const CompileOptions& options,
+             Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  if (options.after_pass) options.after_pass(name, module, elapsed.count());
+}
+
+void RunPass(Module& module, const std::string& name, const Target& target,
+             const CompileOptions& options) {
+  const Pass pass = FindPass(name);
+  const PassContext context{
+      .registry = options.registry != nullptr ? *options.registry : StandardOperators(),
+      .costs = target.costs(),
+      .assume_shapes = options.assume_shapes,
+      .exact_math = options.exact_math,
+      .evaluate = EvaluateOnHost};
+  Observe(name, module, options, [&] {
+    for (Function& function : module.functions) WithContext(name, [&] { pass(function, context); });
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Compile(Module module, const CompileOptions& options) {
+  return Catch([&] {
+    if (options.optimization_level < 0 || options.optimization_level > 3) {
+      Fail("there is no optimization level ", options.optimization_level);
+    }
+    const std::unique_ptr<Target> target = MakeTarget(options);
+    OrFail(Verify(module));
+    for (const auto& [lowest_level, pass] : kPipeline) {
+      if (options.optimization_level >= lowest_level) RunPass(module, pass, *target, options);
+    }
+    WithContext("after optimization", [&] { OrFail(Verify(module)); });
+    const std::unique_ptr<Target> host =
+        options.target == "cpu" ? nullptr : MakeCpuTarget(options.cpu);
+    std::string image;
+    Observe("emit", module, options, [&] {
+      image = EmitExecutable(module, *target, host ? *host : *target, options.target, options.dump);
+    });
+    return image;
+  });
+}
+
+absl::Status RunPasses(Module& module, const std::vector<std::string>& names,
+                       const CompileOptions& options) {
+  return Catch([&] {
+    const std::unique_ptr<Target> target = MakeTarget(options);
+    OrFail(Verify(module));
+    for (const std::string& name : names) {
+      RunPass(module, name, *target, options);
+      WithContext(absl::StrCat("after ", name), [&] { OrFail(Verify(module)); });
+    }
+  });
+}
+
+std::vector<std::string> PassNames() {
+  std::vector<std::string> names;
+  for (const NamedPass& pass : NamedPasses()) names.emplace_back(pass.name);
+  return names;
+}
+
+}  // namespace weft
