@@ -1,0 +1,59 @@
+#include "tools/model_runners.h"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "base/error.h"
+#include "base/status.h"
+#include "compiler/signature_of.h"
+#include "ir/interpreter/interpreter.h"
+#include "ops/standard.h"
+
+namespace weft::tools {
+namespace {
+
+const Function& FindFunction(const Module& module, const std::string& name) {
+  if (name.empty() && module.functions.size() == 1) return module.functions[0];
+  const auto function = std::ranges::find(module.functions, name, &Function::name);
+  if (function == module.functions.end()) Fail("--function must name one of the model's functions");
+  return *function;
+}
+
+}  // namespace
+
+Runner CompileModel(const std::string& path, const ImportOptions& model,
+                    const CompileOptions& compile, const CallFlags& flags) {
+  const std::shared_ptr<Session> session =
+      OrFail(Session::Open(path, {model, compile, flags.load}));
+  const vm::Signature* signature = OrFail(vm::FindSignature(session->executable(), flags.function));
+  return {*signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
+            return OrFail(session->Run(feed, {signature->name, profile}));
+          }};
+}
+
+Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags) {
+  const auto module = std::make_shared<Module>(OrFail(LoadModel(path, model)));
+  const vm::Signature signature = SignatureOf(FindFunction(*module, flags.function));
+  const auto evaluate = [=](const Module& variant, const Feed& feed, bool assume_shapes) {
+    const Function& function = FindFunction(variant, signature.name);
+    return Interpret(function, OrFail(vm::OrderInputs(SignatureOf(function), feed)),
+                     StandardOperators(), {flags.load.seed, assume_shapes});
+  };
+  return {signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>*) {
+            ImportOptions options = model;
+            for (const std::string& name : signature.default_names) {
+              if (feed.contains(name)) options.overridden_defaults.insert(name);
+            }
+            const bool overrides = options.overridden_defaults != model.overridden_defaults;
+            auto results = evaluate(overrides ? OrFail(LoadModel(path, options)) : *module, feed,
+                                    options.assume_shapes);
+            if (absl::IsFailedPrecondition(results.status()) && options.assume_shapes) {
+              options.assume_shapes = false;
+              results = evaluate(OrFail(LoadModel(path, options)), feed, false);
+            }
+            return OrFail(std::move(results));
+          }};
+}
+
+}  // namespace weft::tools

@@ -1,0 +1,21 @@
+#ifndef WEFT_TOOLS_MODEL_RUNNERS_H_
+#define WEFT_TOOLS_MODEL_RUNNERS_H_
+
+#include <string>
+
+#include "compiler/session.h"
+#include "tools/runner.h"
+
+// Runners for a model file. Both read it again for a call that overrides a default or breaks an
+// assumption about shapes.
+
+namespace weft::tools {
+
+Runner CompileModel(const std::string& path, const ImportOptions& model,
+                    const CompileOptions& compile, const CallFlags& flags);
+
+Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags);
+
+}  // namespace weft::tools
+
+#endif  // WEFT_TOOLS_MODEL_RUNNERS_H_
