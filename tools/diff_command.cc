@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/error.h"
@@ -16,6 +17,9 @@ namespace {
 constexpr char kStored[] = "stored";
 constexpr char kInterpreter[] = "interpreter";
 constexpr char kUnoptimized[] = "O0";
+
+// What CompileOptions::after_pass is told last.
+constexpr char kEmitStep[] = "emit";
 
 // Not 1, which would hide faults in broadcasting and in strides.
 constexpr int64_t kRandomOpenSize = 3;
@@ -33,6 +37,8 @@ DiffCommand::DiffCommand(CommandLine& command_line) {
                       AppendCommaSeparated(references_));
   command_line.Switch("--interpret", "Check the interpreter instead of compiled code",
                       [this] { interpret_ = true; });
+  command_line.Switch("--bisect", "Find the pass at which a difference begins",
+                      [this] { bisect_ = true; });
   command_line.Switch("-q,--quiet", "Do not list what passes", [this] { quiet_ = true; });
   call_.AddTo(command_line);
   compile_.AddModelFlags(command_line);
@@ -76,6 +82,29 @@ DataSet DiffCommand::DataSetFromFlags(const vm::Signature& signature) const {
           ReadExpectedOutputs(call_.expected_outputs, signature)};
 }
 
+std::string DiffCommand::Bisect(const std::string& model, const Feed& feed,
+                                const PortValues& expected) const {
+  if (interpret_ || model.ends_with(".weftx")) Fail("--bisect needs a model to compile");
+  std::vector<std::pair<std::string, Module>> steps;
+  CompileOptions options = compile_.compile();
+  options.after_pass = [&](const std::string& pass, const Module& module, double) {
+    // The call may compile a variant, which is then the one to examine.
+    if (!steps.empty() && steps.back().first == kEmitStep) steps.clear();
+    steps.emplace_back(pass, module);
+  };
+  const Runner runner = CompileModel(model, compile_.model(), options, call_);
+  runner.call(feed, nullptr);
+  const auto culprit = std::ranges::partition_point(steps, [&](const auto& step) {
+    const auto results = InterpretModule(step.second, feed, call_, options.assume_shapes);
+    return results.ok() &&
+           FindDifferences(runner.signature, *results, expected, call_.tolerance).empty();
+  });
+  if (culprit == steps.begin()) return "the difference is there before any optimization";
+  if (culprit == steps.end()) return "the difference begins in code generation";
+  return absl::StrCat("the difference begins at pass ", culprit - steps.begin() + 1, ", ",
+                      culprit->first);
+}
+
 std::vector<std::string> DiffCommand::Check(const CaseFolder& folder) const {
   const Runner subject = OpenSubject(folder.model);
   std::map<std::string, Runner> opened;
@@ -97,8 +126,11 @@ std::vector<std::string> DiffCommand::Check(const CaseFolder& folder) const {
       } else if (!has_stored) {
         Fail("there are no stored outputs to compare with");
       }
-      for (const std::string& difference :
-           FindDifferences(subject.signature, results, expected, call_.tolerance)) {
+      std::vector<std::string> differences =
+          FindDifferences(subject.signature, results, expected, call_.tolerance);
+      if (bisect_ && !differences.empty())
+        differences.push_back(Bisect(folder.model, data.inputs, expected));
+      for (const std::string& difference : differences) {
         lines.push_back(absl::StrCat(label, "against ", reference, ": ", difference));
       }
     }

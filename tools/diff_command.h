@@ -24,12 +24,15 @@ class DiffCommand {
   Runner OpenSubject(const std::string& model) const;
   Runner OpenReference(const std::string& reference, const std::string& model) const;
   DataSet DataSetFromFlags(const vm::Signature& signature) const;
+  // Says at which step of the compilation the results first differ from `expected`.
+  std::string Bisect(const std::string& model, const Feed& feed, const PortValues& expected) const;
   // Returns a line for each difference.
   std::vector<std::string> Check(const CaseFolder& folder) const;
 
   std::vector<std::string> paths_;
   std::vector<std::string> references_;
   bool interpret_ = false;
+  bool bisect_ = false;
   bool quiet_ = false;
   CallFlags call_;
   CompileFlags compile_;

@@ -32,25 +32,27 @@ Runner CompileModel(const std::string& path, const ImportOptions& model,
           }};
 }
 
+absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, const Feed& feed,
+                                                       const CallFlags& flags, bool assume_shapes) {
+  const Function& function = FindFunction(module, flags.function);
+  return Interpret(function, OrFail(vm::OrderInputs(SignatureOf(function), feed)),
+                   StandardOperators(), {flags.load.seed, assume_shapes});
+}
+
 Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags) {
   const auto module = std::make_shared<Module>(OrFail(LoadModel(path, model)));
   const vm::Signature signature = SignatureOf(FindFunction(*module, flags.function));
-  const auto evaluate = [=](const Module& variant, const Feed& feed, bool assume_shapes) {
-    const Function& function = FindFunction(variant, signature.name);
-    return Interpret(function, OrFail(vm::OrderInputs(SignatureOf(function), feed)),
-                     StandardOperators(), {flags.load.seed, assume_shapes});
-  };
   return {signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>*) {
             ImportOptions options = model;
             for (const std::string& name : signature.default_names) {
               if (feed.contains(name)) options.overridden_defaults.insert(name);
             }
             const bool overrides = options.overridden_defaults != model.overridden_defaults;
-            auto results = evaluate(overrides ? OrFail(LoadModel(path, options)) : *module, feed,
-                                    options.assume_shapes);
+            auto results = InterpretModule(overrides ? OrFail(LoadModel(path, options)) : *module,
+                                           feed, flags, options.assume_shapes);
             if (absl::IsFailedPrecondition(results.status()) && options.assume_shapes) {
               options.assume_shapes = false;
-              results = evaluate(OrFail(LoadModel(path, options)), feed, false);
+              results = InterpretModule(OrFail(LoadModel(path, options)), feed, flags, false);
             }
             return OrFail(std::move(results));
           }};

@@ -2,7 +2,9 @@
 #define WEFT_TOOLS_MODEL_RUNNERS_H_
 
 #include <string>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "compiler/session.h"
 #include "tools/runner.h"
 
@@ -15,6 +17,10 @@ Runner CompileModel(const std::string& path, const ImportOptions& model,
                     const CompileOptions& compile, const CallFlags& flags);
 
 Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags);
+
+// Calls `module` as it stands, such as between two passes.
+absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, const Feed& feed,
+                                                       const CallFlags& flags, bool assume_shapes);
 
 }  // namespace weft::tools
 

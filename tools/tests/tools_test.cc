@@ -178,6 +178,15 @@ TEST_F(ToolsTest, DiffChecksAModel) {
   EXPECT_MENTIONS(outcome.out, "against stored: output 'sum': 3 of 4 elements differ");
 }
 
+TEST_F(ToolsTest, DiffBisects) {
+  EXPECT_MENTIONS(Run("weft-diff m.onnxtxt --bisect --expected_output=sum=2x2xf32" + kInputs).out,
+                  "the difference is there before any optimization");
+  // Generated code has a polynomial for Tanh, whose last bit can differ from the interpreter's.
+  WriteModel("t", "(float[999] x) => (float[999] y) { y = Tanh (x) }");
+  EXPECT_MENTIONS(Run("weft-diff t.onnxtxt --bisect --atol=0 --rtol=0").out,
+                  "the difference begins in code generation");
+}
+
 TEST_F(ToolsTest, DiffChecksFolders) {
   // The inputs of "good" are filed out of order, so that they bind only by name.
   Succeed(R"(set -e; mkdir all; cp -rL $DATA/cases/basic__gather_int64_indices all/good
