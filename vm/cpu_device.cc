@@ -27,6 +27,7 @@ class CpuStream final : public Stream {
   Tensor Upload(const Tensor& on_host) override { return on_host; }
   Tensor Download(const Tensor& on_device) override { return on_device; }
   void Synchronize() override {}
+  void Reset() override { errors_.assign(errors_.size(), {}); }
 
   void Launch(const KernelLaunch& launch) override {
     if (launch.scratch_bytes > scratch_stride_) GrowScratch(launch.scratch_bytes);
@@ -43,10 +44,7 @@ class CpuStream final : public Stream {
     }
     if (launch.check_site < 0) return;
     for (const ErrorFlag& error : errors_) {
-      if (error.words[0] == 0) continue;
-      const CheckFailure failure(launch.check_site, error.words);
-      errors_.assign(errors_.size(), {});
-      throw CheckFailure(failure);
+      if (error.words[0] != 0) throw CheckFailure(launch.check_site, error.words);
     }
   }
 

@@ -54,6 +54,8 @@ class Stream {
   virtual Tensor Download(const Tensor& on_device) = 0;
   virtual void Launch(const KernelLaunch& launch) = 0;
   virtual void Synchronize() = 0;
+  // Drops what a failed call left undone.
+  virtual void Reset() = 0;
 };
 
 // Where an executable's kernels and weights live.

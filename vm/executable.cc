@@ -5,10 +5,14 @@
 #include <atomic>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/error.h"
 #include "base/status.h"
 #include "google/protobuf/arena.h"
 #include "vm/cpu_device.h"
+#include "vm/cuda/cuda_device.h"
+#include "vm/cuda/driver.h"
+#include "vm/cuda/simulated_driver.h"
 #include "vm/format.h"
 #include "vm/frame.h"
 #include "vm/program.pb.h"
@@ -126,9 +130,8 @@ class LoadedExecutable final : public Executable {
       CheckInputs(loaded_.signatures[function], inputs);
       std::unique_ptr<Frame> frame = frames_[function].Take();
       if (frame == nullptr) frame = Frame::Create(loaded_, function);
-      std::vector<HostValue> results = frame->Run(inputs, options.profile);
-      frames_[function].Return(std::move(frame));
-      return results;
+      const absl::Cleanup give_back = [&] { frames_[function].Return(std::move(frame)); };
+      return frame->Run(inputs, options.profile);
     });
   }
 
@@ -137,7 +140,17 @@ class LoadedExecutable final : public Executable {
     if (options.threads < 0 || options.threads > kMaxThreads) {
       Fail("the number of threads must be from 1 to ", kMaxThreads, ", not ", options.threads);
     }
-    if (program_.target() != "cpu") {
+    if (target() == "cuda" || target() == "cuda-sim") {
+      std::vector<KernelInfo> kernels;
+      for (const proto::Kernel& kernel : program_.kernels()) {
+        kernels.push_back({kernel.name(), kernel.block_threads()});
+      }
+      return cuda::MakeCudaDevice(
+          target() == "cuda" ? cuda::OpenDriver() : cuda::SimulatedDriver(), image.code.device,
+          kernels,
+          {static_cast<char*>(image.weights.get()), static_cast<size_t>(image.weights_size)});
+    }
+    if (target() != "cpu") {
       Unsupported("this runtime has no device for the target '", program_.target(), "'");
     }
     std::vector<HostEntryPoint> kernels;

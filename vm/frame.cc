@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/error.h"
 #include "base/message.h"
 #include "vm/format.h"
@@ -69,24 +70,32 @@ class BytecodeFrame final : public Frame {
     profile_ = profile;
     if (profile != nullptr) start_ = Clock::now();
     for (size_t i = 0; i < inputs.size(); ++i) cells_[i].borrowed = &inputs[i];
-    std::vector<HostValue> results;
-    try {
-      for (next_ = 0; next_ < function_.instructions_size();) {
-        Dispatch(function_.instructions(next_++));
-      }
-      results = TakeToHost(function_.results());
-      // Even if no result came from the device, a failure there belongs to this call.
-      stream_->Synchronize();
-    } catch (const CheckFailure& failure) {
-      Fail(FillMessage(loaded_.program->check_sites(failure.site).messages(failure.position),
-                       std::span(&failure.culprit, 1)));
-    }
-    for (Cell& cell : cells_) cell = {};
+    std::vector<HostValue> results = RunInstructions();
     std::ranges::for_each(results, MakeUnshared);
     return results;
   }
 
  private:
+  std::vector<HostValue> RunInstructions() {
+    const absl::Cleanup reset = [this] {
+      for (Cell& cell : cells_) cell = {};
+      in_transit_.clear();
+      stream_->Reset();
+    };
+    try {
+      for (next_ = 0; next_ < function_.instructions_size();) {
+        Dispatch(function_.instructions(next_++));
+      }
+      std::vector<HostValue> results = TakeToHost(function_.results());
+      // Even if no result came from the device, a failure there belongs to this call.
+      stream_->Synchronize();
+      return results;
+    } catch (const CheckFailure& failure) {
+      Fail(FillMessage(loaded_.program->check_sites(failure.site).messages(failure.position),
+                       std::span(&failure.culprit, 1)));
+    }
+  }
+
   void Dispatch(const proto::Instruction& instruction) {
     switch (instruction.operation_case()) {
       case proto::Instruction::kCompute:

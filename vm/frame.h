@@ -34,8 +34,7 @@ class Frame {
   static std::unique_ptr<Frame> Create(const LoadedProgram& loaded, int function);
   virtual ~Frame() = default;
 
-  // `inputs` have passed CheckInputs. The results share no memory with anything. A frame that has
-  // thrown must not run again.
+  // `inputs` have passed CheckInputs. The results share no memory with anything.
   virtual std::vector<HostValue> Run(std::span<const HostValue> inputs,
                                      std::vector<LaunchRecord>* profile) = 0;
 };

@@ -1,0 +1,47 @@
+#include "vm/cuda/block_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "vm/cuda/kernel_abi.h"
+#include "vm/memory.h"
+
+namespace weft::vm::cuda {
+namespace {
+
+constexpr int64_t kIdleAllowance = int64_t{64} << 20;
+
+// There are four classes between one power of two and the next.
+int64_t SizeClass(int64_t bytes) {
+  const int64_t padded = std::max<int64_t>(PaddedSize(bytes, kBufferAlignment), kBufferAlignment);
+  return RoundUp(padded, static_cast<int64_t>(std::bit_floor<uint64_t>(padded)) / 4);
+}
+
+}  // namespace
+
+std::shared_ptr<void> BlockPool::Take(int64_t bytes) {
+  const int64_t size = SizeClass(bytes);
+  std::shared_ptr<void> block;
+  if (const auto idle = idle_.lower_bound({size, 0});
+      idle != idle_.end() && idle->first.first == size) {
+    block = std::move(idle_.extract(idle).mapped());
+  } else {
+    block = gpu_.Allocate(memory_, size);
+    held_bytes_ += size;
+  }
+  used_bytes_ += size;
+  peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  return {block.get(), [this, size, block](void* address) mutable {
+            used_bytes_ -= size;
+            idle_[{size, ToAddress(address)}] = std::move(block);
+          }};
+}
+
+bool BlockPool::Trim() {
+  if (held_bytes_ <= 3 * peak_bytes_ + kIdleAllowance) return false;
+  idle_.clear();
+  held_bytes_ = used_bytes_;
+  return true;
+}
+
+}  // namespace weft::vm::cuda
