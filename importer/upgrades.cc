@@ -160,6 +160,39 @@ void Tile1(Builder& b, OperatorCall& call) {
   call.inputs = {call.input(0), ops::IndexLiteral(repeats)};
 }
 
+// It took no region, and mapped coordinates in one way only.
+void Resize10(Builder&, OperatorCall& call) {
+  call.inputs = {call.input(0), Value(), call.input(1)};
+  call.attributes["coordinate_transformation_mode"] = "asymmetric";
+  call.attributes["nearest_mode"] = "simple";
+}
+
+Values Upsample(Builder& b, OnnxNode& node) {
+  OperatorCall& call = node.call;
+  if (call.has("height_scale")) {
+    call.attributes["scales"] = std::vector<double>{1, 1, Take<double>(call, "height_scale", 1),
+                                                    Take<double>(call, "width_scale", 1)};
+  }
+  if (const auto scales = call.attributes.extract("scales"))
+    SetInput(call, 1, AttributeLiteral(scales.mapped()));
+  if (call.Get<std::string>("mode", "") == "bilinear") call.attributes["mode"] = "linear";
+  Resize10(b, call);
+  return b.CallAll("Resize", call);
+}
+
+// The mask had the type of the input.
+Values Dropout7(Builder& b, OnnxNode& node) {
+  node.call.attributes.erase("is_test");
+  Values results = ImportNode(b, node);
+  if (results.size() > 1) results[1] = ops::Converted(b, results[1], results[0].dtype());
+  return results;
+}
+
+// The axis was an attribute, with another default.
+void Dft17(Builder&, OperatorCall& call) {
+  SetInput(call, 2, ops::IndexLiteral({Take<int64_t>(call, "axis", 1)}));
+}
+
 Rule::Import Ignore(std::string attribute) {
   return Edit([=](Builder&, OperatorCall& call) { call.attributes.erase(attribute); });
 }
@@ -180,6 +213,9 @@ std::vector<Rule> UpgradeRules() {
       {"Cast", 6, Edit(Cast1)},
       {"Clip", 11, ToInputs({"min", "max"})},
       {"Concat", 4, Defaults({{"axis", 1}})},
+      {"DFT", 20, Edit(Dft17)},
+      {"Dropout", 10, Dropout7},
+      {"Dropout", 12, Ignore("ratio")},
       {"Gemm", 7, Ignore("broadcast")},
       {"GlobalLpPool", 2, Edit(LpPool1)},
       {"GroupNormalization", 21, Edit(GroupNormalization18)},
@@ -189,12 +225,17 @@ std::vector<Rule> UpgradeRules() {
       {"Pad", 11, ToInputs({"pads", "value"})},
       {"ReduceSum", 13, ToInputs({"axes"})},
       {"Reshape", 5, ToInputs({"shape"})},
+      {"Resize", 11, Edit(Resize10)},
+      {"Resize", 19, Defaults({{"whole_lengths", 1}})},
+      {"RoiAlign", 16, Defaults({{"coordinate_transformation_mode", "output_half_pixel"}})},
       {"Selu", 6, Defaults({{"alpha", 1.6732}, {"gamma", 1.0507}})},
       {"Slice", 10, ToInputs({"starts", "ends", "axes"})},
       {"Split", 13, ToInputs({"split"})},
       {"Squeeze", 13, ToInputs({"axes"})},
       {"Tile", 6, Edit(Tile1)},
+      {"TopK", 10, ToInputs({"k"})},
       {"Unsqueeze", 13, ToInputs({"axes"})},
+      {"Upsample", kEveryVersion, Upsample},
   };
   const auto add = [&](std::initializer_list<const char*> names, int before,
                        const Rule::Import& import) {

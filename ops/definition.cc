@@ -44,6 +44,13 @@ bool Flag(const OperatorCall& call, std::string_view name, bool fallback) {
   return call.Get<int64_t>(name, fallback) != 0;
 }
 
+int64_t CountAttribute(const OperatorCall& call, std::string_view name,
+                       std::optional<int64_t> fallback) {
+  const int64_t count = fallback ? call.Get(name, *fallback) : call.Get<int64_t>(name);
+  if (count < 1 || !std::in_range<int32_t>(count)) Fail("attribute '", name, "' cannot be ", count);
+  return count;
+}
+
 DType TypeAttribute(const OperatorCall& call, std::string_view name, DType fallback) {
   if (!call.has(name)) return fallback;
   const int64_t number = call.Get<int64_t>(name);
@@ -71,6 +78,14 @@ void RequireRank(const Value& x, int rank, std::string_view what) {
 void RequireRankAtLeast(const Value& x, int rank, std::string_view what) {
   if (!x.type().is_tensor() || x.rank() < rank) {
     Fail(what, " must have rank ", rank, " or more, not type ", x.type().ToString());
+  }
+}
+
+void RequireShape(Builder& b, const Value& x, const Shape& shape, std::string_view what) {
+  RequireRank(x, static_cast<int>(shape.size()), what);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    b.RequireEqual(x.dim(axis), shape[axis],
+                   absl::StrCat("the given and expected sizes of axis ", axis, " of ", what));
   }
 }
 
@@ -115,8 +130,8 @@ Expr OnlyElement(Builder& b, const Value& x, std::string_view what) {
   return x(Indices(x.rank(), 0));
 }
 
-Expr Divided(Builder& b, const Expr& size, int64_t parts, std::string_view what) {
-  if (parts < 1) Fail("cannot divide ", what, " into ", parts, " parts");
+Expr Divided(Builder& b, const Expr& size, const Expr& parts, std::string_view what) {
+  b.Require(parts > 0, absl::StrCat("cannot divide ", what, " into {} parts"), {parts});
   b.Require(Eq(size % parts, 0),
             absl::StrCat("cannot divide ", what, ", of size {}, into {} equal parts"),
             {size, parts});

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ Operator Define(std::vector<std::string> attributes,
 
 // An integer attribute, as a flag.
 bool Flag(const OperatorCall& call, std::string_view name, bool fallback = false);
+// An integer attribute that counts something, so is positive and fits 32 bits.
+int64_t CountAttribute(const OperatorCall& call, std::string_view name,
+                       std::optional<int64_t> fallback = std::nullopt);
 // An attribute that holds the number of an element type.
 DType TypeAttribute(const OperatorCall& call, std::string_view name, DType fallback);
 // A string attribute that must be one of `choices`. The first is the default.
@@ -38,6 +42,7 @@ std::string Choice(const OperatorCall& call, std::string_view name,
 
 void RequireRank(const Value& x, int rank, std::string_view what);
 void RequireRankAtLeast(const Value& x, int rank, std::string_view what);
+void RequireShape(Builder& b, const Value& x, const Shape& shape, std::string_view what);
 void RequireFloat(const Value& x, std::string_view what);
 void RequireInteger(const Value& x, std::string_view what);
 // The element type of the values that are defined, which must all agree.
@@ -47,13 +52,15 @@ DType CommonType(const Values& values);
 inline Expr Widen(const Expr& x) { return Cast(ComputeType(x.type()), x); }
 // As Widen, but integers become f64.
 Expr WidenToFloat(const Expr& x);
+inline Expr Floor(const Expr& x) { return Apply(ExprKind::kFloor, {x}); }
+inline Expr Ceil(const Expr& x) { return Apply(ExprKind::kCeil, {x}); }
 // pow(x, exponent), by products or a root where that keeps the special values.
 Expr FloatPower(const Expr& x, double exponent);
 // The element of a tensor of any rank that must hold exactly one.
 Expr OnlyElement(Builder& b, const Value& x, std::string_view what);
 
 // size / parts, which is required to leave no remainder.
-Expr Divided(Builder& b, const Expr& size, int64_t parts, std::string_view what);
+Expr Divided(Builder& b, const Expr& size, const Expr& parts, std::string_view what);
 
 Value ScalarLiteral(DType type, double value);
 // A vector of i64 that holds sizes, axes or the like.

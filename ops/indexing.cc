@@ -51,6 +51,10 @@ Expr ReadIndex(Builder& b, const Value& scalar, std::string_view what) {
   return b.ReadIndices(b.Map({}, [&](const Indices&) { return element; }))[0];
 }
 
+Expr ReadSize(Builder& b, const Value& scalar, std::string_view what) {
+  return b.AsDimension(ReadIndex(b, scalar, what));
+}
+
 Shape ReadShape(Builder& b, const Value& shape) {
   Shape extents = ReadList(b, shape, "the shape");
   for (Expr& extent : extents) extent = b.AsDimension(extent);
@@ -114,6 +118,16 @@ std::vector<Expr> Axes::Restore(const std::vector<Expr>& rest,
   return full;
 }
 
+Shape AroundAxis(Builder& b, const Shape& shape, const Expr& axis) {
+  Expr before = 1;
+  Expr after = 1;
+  for (int k = 0; k < std::ssize(shape); ++k) {
+    before = before * Select(k < axis, shape[k], 1);
+    after = after * Select(k > axis, shape[k], 1);
+  }
+  return {b.AsDimension(before), b.AsDimension(Pick(shape, axis)), b.AsDimension(after)};
+}
+
 Expr Pick(const std::vector<Expr>& list, const Expr& position) {
   Expr picked = list.back();
   for (int k = static_cast<int>(list.size()) - 2; k >= 0; --k)
@@ -123,6 +137,11 @@ Expr Pick(const std::vector<Expr>& list, const Expr& position) {
 
 Expr InRange(const Expr& position, const Expr& extent) {
   return (position >= 0) & (position < extent);
+}
+
+Expr DataIndex(const Expr& element) {
+  return Cast(DType::kIndex,
+              Clamp(Cast(DType::kI64, element), -kMaxSymbolMagnitude, kMaxSymbolMagnitude));
 }
 
 CheckedIndex CheckIndex(const Expr& index, const Expr& extent) {

@@ -23,6 +23,8 @@ int NormalizeBoundary(int64_t axis, int rank);
 std::vector<Expr> ReadList(Builder& b, const Value& list, std::string_view what);
 // The single element of an integer tensor, in the same way.
 Expr ReadIndex(Builder& b, const Value& scalar, std::string_view what);
+// As ReadIndex, for a dimension.
+Expr ReadSize(Builder& b, const Value& scalar, std::string_view what);
 // As ReadList, for the dimensions of a new tensor.
 Shape ReadShape(Builder& b, const Value& shape);
 
@@ -53,11 +55,17 @@ class Axes {
   int rank_;
 };
 
+// `shape` as three dimensions: all before `axis`, the axis, and all after it.
+Shape AroundAxis(Builder& b, const Shape& shape, const Expr& axis);
+
 // list[position], for a position that is in range but need not be constant.
 Expr Pick(const std::vector<Expr>& list, const Expr& position);
 
 // 0 <= position < extent.
 Expr InRange(const Expr& position, const Expr& extent);
+
+// An integer from data as an index, clamped so that arithmetic on it cannot overflow.
+Expr DataIndex(const Expr& element);
 
 struct CheckedIndex {
   Expr position;  // Of type index, in [0, extent) where `ok`.

@@ -3,15 +3,27 @@
 #include "base/error.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
+#include "ops/attention.h"
 #include "ops/cast.h"
 #include "ops/convolution.h"
+#include "ops/cumulative.h"
+#include "ops/encoding.h"
+#include "ops/fourier.h"
 #include "ops/gather.h"
 #include "ops/generator.h"
+#include "ops/linear_algebra.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/pooling.h"
+#include "ops/quantization.h"
+#include "ops/random.h"
 #include "ops/reduction.h"
+#include "ops/resize.h"
+#include "ops/sampling.h"
+#include "ops/scatter.h"
+#include "ops/sorting.h"
+#include "ops/transposed.h"
 #include "ops/view.h"
 
 namespace weft {
@@ -20,15 +32,27 @@ namespace {
 constexpr Registry (*kFamilies[])() = {
     ops::ActivationOperators,     //
     ops::ArithmeticOperators,     //
+    ops::AttentionOperators,      //
     ops::CastOperators,           //
     ops::ConvolutionOperators,    //
+    ops::CumulativeOperators,     //
+    ops::EncodingOperators,       //
+    ops::FourierOperators,        //
     ops::GatherOperators,         //
     ops::GeneratorOperators,      //
+    ops::LinearAlgebraOperators,  //
     ops::MatMulOperators,         //
     ops::MovementOperators,       //
     ops::NormalizationOperators,  //
     ops::PoolingOperators,        //
+    ops::QuantizationOperators,   //
+    ops::RandomOperators,         //
     ops::ReductionOperators,      //
+    ops::ResizeOperators,         //
+    ops::SamplingOperators,       //
+    ops::ScatterOperators,        //
+    ops::SortingOperators,        //
+    ops::TransposedOperators,     //
     ops::ViewOperators,           //
 };
 

@@ -1,0 +1,280 @@
+#include "ops/sorting.h"
+
+#include <vector>
+
+#include "ir/stmt.h"
+#include "ops/definition.h"
+#include "ops/indexing.h"
+
+namespace weft::ops {
+namespace {
+
+Expr Counter(const char* name) { return Local(name, DType::kIndex); }
+Expr AsIndex(const Expr& x) { return Cast(DType::kIndex, x); }
+
+DType KeyType(DType type) {
+  if (IsFloat(type)) return type == DType::kF64 ? DType::kI64 : DType::kI32;
+  return type == DType::kBool ? DType::kU8 : ComputeType(type);
+}
+
+// An integer that sorts as `x` does, with the two zeros equal and NaN last. Its complement sorts
+// the other way.
+Expr SortKey(const Expr& x) {
+  const DType type = KeyType(x.type());
+  if (!IsFloat(x.type())) return Cast(type, x);
+  const Expr highest(Scalar::Highest(type));
+  const Expr bits = Bitcast(type, Widen(x));
+  const Expr magnitude = bits & highest;
+  return Select(Eq(x, x), Select(bits < 0, -magnitude, magnitude), highest);
+}
+
+// A list of keys and their positions, in the first two temporaries of a Serial program. Each has
+// two halves, between which a merge sort goes back and forth.
+class SortList {
+ public:
+  static std::vector<Type> Temporaries(DType element, const Expr& capacity) {
+    return {{KeyType(element), {2, capacity}}, {DType::kI64, {2, capacity}}};
+  }
+  explicit SortList(const Values& temporaries)
+      : keys_(temporaries[0]), positions_(temporaries[1]) {}
+
+  const Expr& size() const { return size_; }
+  Expr key(const Expr& i) const { return keys_({half_, i}); }
+  Expr position(const Expr& i) const { return AsIndex(positions_({half_, i})); }
+
+  Stmt Clear() const { return AssignAll({size_, half_}, {0, 0}); }
+  Stmt Set(const Expr& i, const Expr& key, const Expr& position) const {
+    return Put(half_, i, key, position);
+  }
+  Block Push(const Expr& key, const Expr& position) const {
+    return {Set(size_, key, position), Assign(size_, size_ + 1)};
+  }
+
+  // Stable, and without a branch that depends on the keys.
+  Block Sort() const {
+    const Expr width = Counter("width");
+    const Expr start = Counter("start");
+    const Expr middle = Counter("middle");
+    const Expr end = Counter("end");
+    const Expr left = Counter("left");
+    const Expr right = Counter("right");
+    const Expr takes_left = Local("takes_left", DType::kBool);
+    const Expr step = Axis("merged", end - start);
+    const Expr taken = Select(takes_left, left, right);
+    const Expr in_order = key(Min(left, middle - 1)) <= key(Min(right, end - 1));
+    const Block merge = {
+        Assign(middle, Min(start + width, size_)),
+        AssignAll({end, left, right}, {Min(middle + width, size_), start, middle}),
+        For(step, {Assign(takes_left, (right >= end) | ((left < middle) & in_order)),
+                   Put(1 - half_, start + step, key(taken), position(taken)),
+                   AssignAll({left, right},
+                             {left + AsIndex(takes_left), right + 1 - AsIndex(takes_left)})}),
+        Assign(start, end)};
+    return {Assign(width, 1),
+            While(width < size_, {Assign(start, 0), While(start < size_, merge),
+                                  AssignAll({width, half_}, {2 * width, 1 - half_})})};
+  }
+
+ private:
+  Stmt Put(const Expr& half, const Expr& i, const Expr& key, const Expr& position) const {
+    return WriteAll(
+        {{keys_, {half, i}, key}, {positions_, {half, i}, Cast(DType::kI64, position)}});
+  }
+
+  Value keys_;
+  Value positions_;
+  Expr size_ = Counter("size");
+  Expr half_ = Counter("half");
+};
+
+// Collects the elements that beat the k-th best so far. Whenever the list fills, it is sorted and
+// cut back to k, which takes O(n log k) at worst, and little more than one scan on random data.
+Values TopK(Builder& b, const OperatorCall& call) {
+  const Value& x = call.input(0);
+  const int axis = NormalizeAxis(call.Get<int64_t>("axis", -1), x.rank());
+  const Expr n = x.dim(axis);
+  const Expr k = ReadSize(b, call.input(1), "k");
+  b.Require(k <= n, "cannot take {} of {} elements", {k, n});
+  const Expr capacity = Min(2 * k, n);
+  const Shape shape = Replace(x.shape(), axis, k);
+  return b.Serial(
+      Remove(x.shape(), axis), {{x.dtype(), shape}, {DType::kI64, shape}},
+      SortList::Temporaries(x.dtype(), capacity),
+      [&](const Indices& row, const Values& outputs, const Values& temporaries) {
+        const SortList list(temporaries);
+        const Expr next = Counter("next");
+        const Expr threshold = Local("threshold", KeyType(x.dtype()));
+        const Expr ascending = SortKey(x(Insert(row, axis, next)));
+        const Expr key = Flag(call, "largest", true) ? !ascending : ascending;
+        const Expr has_room = (next < n) & (list.size() < capacity);
+        Block fill = list.Push(key, next);
+        fill.push_back(Assign(next, next + 1));
+        Block round = list.Sort();
+        Append(round, {AssignAll({list.size(), threshold}, {k, list.key(k - 1)}),
+                       While(has_room,
+                             {If(key < threshold, list.Push(key, next)), Assign(next, next + 1)})});
+        const Expr j = Axis("j", k);
+        const Indices place = Insert(row, axis, j);
+        const Stmt write = WriteAll({{outputs[0], place, x(Insert(row, axis, list.position(j)))},
+                                     {outputs[1], place, Cast(DType::kI64, list.position(j))}});
+        Block select = {list.Clear(), Assign(next, 0), While(has_room, fill),
+                        While(next < n, round)};
+        Append(select, list.Sort());
+        select.push_back(For(j, {write}));
+        return Block{If(k > 0, select)};
+      });
+}
+
+// The order of the slices of x[outer, slice, inner]. Stable sorts by each of their elements, from
+// the last to the first, make it lexicographic.
+Value SortSlices(Builder& b, const Value& x) {
+  const Expr n = x.dim(1);
+  return b.Serial(
+      {}, {{DType::kI64, {n}}}, SortList::Temporaries(x.dtype(), n),
+      [&](const Indices&, const Values& outputs, const Values& temporaries) {
+        const SortList list(temporaries);
+        const Expr j = Axis("j", n);
+        const Expr outer = Axis("outer", x.dim(0));
+        const Expr inner = Axis("inner", x.dim(2));
+        const Expr element = x({x.dim(0) - 1 - outer, list.position(j), x.dim(2) - 1 - inner});
+        Block pass = {For(j, {list.Set(j, SortKey(element), list.position(j))})};
+        Append(pass, list.Sort());
+        return Block{list.Clear(), For(j, list.Push(Constant(KeyType(x.dtype()), 0), j)),
+                     For(outer, {For(inner, pass)}),
+                     For(j, {Write(outputs[0], {j}, Cast(DType::kI64, list.position(j)))})};
+      })[0];
+}
+
+// The permutation that undoes `order`, with value(j) in place of each j.
+Value Unsort(Builder& b, const Value& order, const std::function<Expr(const Expr&)>& value) {
+  return b.Scatter(order, order.shape(), {}, [&](const Indices& j, const Indices&, Store& store) {
+    store.indices = {AsIndex(order(j))};
+    store.value = value(j[0]);
+  });
+}
+
+Values Unique(Builder& b, const OperatorCall& call) {
+  const Value x =
+      call.has("axis") ? call.input(0) : Reshaped(b, call.input(0), {call.input(0).size()});
+  const int axis = NormalizeAxis(call.Get<int64_t>("axis", 0), x.rank());
+  const Value slices = Reshaped(b, x, AroundAxis(b, x.shape(), axis));
+  const Expr n = x.dim(axis);
+  const Value order = SortSlices(b, slices);
+  const Value differs = b.Reduce({n}, {slices.dim(0), slices.dim(2)}, ExprKind::kOr,
+                                 [&](const Indices& j, const Indices& r) {
+                                   const auto key = [&](const Expr& at) {
+                                     return SortKey(slices({r[0], AsIndex(order({at})), r[1]}));
+                                   };
+                                   return Ne(key(j[0]), key(Max(j[0] - 1, 0)));
+                                 });
+  const Value starts =
+      b.Call("NonZero", {b.Map({n}, [&](const Indices& j) { return differs(j) | Eq(j[0], 0); })});
+  const Value runs = b.Scan({n}, 0, ExprKind::kAdd,
+                            [&](const Indices& j) { return Cast(DType::kI64, differs(j)); });
+  const Expr count = starts.dim(1);
+  Value firsts =
+      b.Map({count}, [&](const Indices& i) { return order({AsIndex(starts({0, i[0]}))}); });
+  Value inverse = Unsort(b, order, [&](const Expr& j) { return runs({j}); });
+  Value counts = b.Map({count}, [&](const Indices& i) {
+    return When(i[0] + 1 < count, starts({0, i[0] + 1}), Cast(DType::kI64, n)) - starts({0, i[0]});
+  });
+  if (!Flag(call, "sorted", true)) {
+    const Value by_appearance = SortSlices(b, Reshaped(b, firsts, {1, count, 1}));
+    firsts = b.Call("Gather", {firsts, by_appearance});
+    counts = b.Call("Gather", {counts, by_appearance});
+    inverse =
+        b.Call("Gather", {Unsort(b, by_appearance, [](const Expr& j) { return j; }), inverse});
+  }
+  return {b.Call("Gather", {x, firsts}, {{"axis", int64_t{axis}}}), firsts, inverse, counts};
+}
+
+// Boxes as their lowest and highest coordinate along each of the two axes.
+Value Corners(Builder& b, const Value& boxes, bool is_centred) {
+  return b.Map({boxes.dim(0), boxes.dim(1), 2, 2}, [&](const Indices& i) {
+    const Expr first = Widen(boxes({i[0], i[1], i[2]}));
+    const Expr second = Widen(boxes({i[0], i[1], i[2] + 2}));
+    return is_centred ? Select(Eq(i[3], 0), first - second / 2, first + second / 2)
+                      : Select(Eq(i[3], 0), Min(first, second), Max(first, second));
+  });
+}
+
+// Whether the intersection of two boxes is more than `limit` times their union.
+Expr Overlap(const Value& corners, const Indices& one, const Indices& other, const Expr& limit) {
+  const auto low = [&](const Indices& box, int axis) { return corners(Join({box, {axis, 0}})); };
+  const auto high = [&](const Indices& box, int axis) { return corners(Join({box, {axis, 1}})); };
+  const auto area = [&](const Indices& box) {
+    return (high(box, 0) - low(box, 0)) * (high(box, 1) - low(box, 1));
+  };
+  const auto shared = [&](int axis) {
+    return Max(Min(high(one, axis), high(other, axis)) - Max(low(one, axis), low(other, axis)), 0);
+  };
+  const Expr intersection = shared(0) * shared(1);
+  return (intersection > 0) & (intersection / (area(one) + area(other) - intersection) > limit);
+}
+
+// For each image and class: the boxes that survive, best first, then -1 up to `most`.
+Value SuppressBoxes(Builder& b, const OperatorCall& call, const Expr& most) {
+  const Value& scores = call.input(1);
+  const Value corners = Corners(b, call.input(0), Flag(call, "center_point_box"));
+  const Expr limit =
+      Cast(corners.dtype(), call.has_input(3) ? OnlyElement(b, call.input(3), "iou_threshold") : 0);
+  const Shape rows = Before(scores.shape(), 2);
+  return b.Serial(
+      rows, {{DType::kI64, Join({rows, {most}})}},
+      SortList::Temporaries(scores.dtype(), scores.dim(2)),
+      [&](const Indices& row, const Values& outputs, const Values& temporaries) {
+        const SortList list(temporaries);
+        const Expr box = Axis("box", scores.dim(2));
+        const Expr score = scores(Join({row, {box}}));
+        const Expr qualifies =
+            call.has_input(4) ? score > OnlyElement(b, call.input(4), "score_threshold") : true;
+        const Expr next = Counter("next");
+        const Expr kept = Counter("kept");
+        const Expr rival = Counter("rival");
+        const Expr survives = Local("survives", DType::kBool);
+        // Survivors move to the front of the list.
+        const Expr overlap =
+            Overlap(corners, {row[0], list.position(next)}, {row[0], list.position(rival)}, limit);
+        const Block consider = {
+            AssignAll({rival, survives}, {0, true}),
+            While(survives & (rival < kept), {AssignAll({rival, survives}, {rival + 1, !overlap})}),
+            If(survives,
+               {list.Set(kept, list.key(next), list.position(next)), Assign(kept, kept + 1)}),
+            Assign(next, next + 1)};
+        const Expr j = Axis("j", most);
+        Block block = {list.Clear(), For(box, {If(qualifies, list.Push(!SortKey(score), box))})};
+        Append(block, list.Sort());
+        Append(block, {AssignAll({next, kept}, {0, 0}),
+                       While((next < list.size()) & (kept < most), consider),
+                       For(j, {Write(outputs[0], Join({row, {j}}),
+                                     Cast(DType::kI64, When(j < kept, list.position(j), -1)))})});
+        return block;
+      })[0];
+}
+
+Value NonMaxSuppression(Builder& b, const OperatorCall& call) {
+  const Value& scores = call.input(1);
+  RequireRank(scores, 3, "the scores");
+  RequireFloat(call.input(0), "the boxes");
+  RequireShape(b, call.input(0), {scores.dim(0), scores.dim(2), 4}, "the boxes");
+  const Expr wanted = call.has_input(2) ? ReadIndex(b, call.input(2), "the number of boxes") : 0;
+  const Value boxes = SuppressBoxes(b, call, b.AsDimension(Clamp(wanted, 0, scores.dim(2))));
+  const Value places =
+      b.Call("NonZero", {b.Map(boxes.shape(), [&](const Indices& i) { return boxes(i) >= 0; })});
+  return b.Map({places.dim(1), 3}, [&](const Indices& i) {
+    const auto place = [&](int axis) { return AsIndex(places({axis, i[0]})); };
+    return Select(i[1] < 2, places({i[1], i[0]}), boxes({place(0), place(1), place(2)}));
+  });
+}
+
+}  // namespace
+
+Registry SortingOperators() {
+  return {
+      {"NonMaxSuppression", Define({"center_point_box"}, NonMaxSuppression)},
+      {"TopK", {{"axis", "largest", "sorted"}, TopK}},
+      {"Unique", {{"axis", "sorted"}, Unique}},
+  };
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,13 @@
+#ifndef WEFT_OPS_SORTING_H_
+#define WEFT_OPS_SORTING_H_
+
+#include "ir/registry.h"
+
+namespace weft::ops {
+
+// TopK, Unique and NonMaxSuppression.
+Registry SortingOperators();
+
+}  // namespace weft::ops
+
+#endif  // WEFT_OPS_SORTING_H_
