@@ -1,7 +1,9 @@
 #include "base/builtins.h"
 
+#include <algorithm>
 #include <random>
 
+#include "base/builtin_support.h"
 #include "base/error.h"
 
 namespace weft {
@@ -20,6 +22,10 @@ std::vector<HostValue> NextRandomKey(std::span<HostValue> arguments, BuiltinStat
 
 Builtin FindBuiltin(std::string_view name) {
   if (name == "next_random_key") return NextRandomKey;
+  for (const auto entries : {builtins::SequenceBuiltins(), builtins::StringBuiltins()}) {
+    const auto entry = std::ranges::find(entries, name, &builtins::Entry::name);
+    if (entry != entries.end()) return entry->function;
+  }
   Fail("there is no builtin named ", name);
 }
 

@@ -1,7 +1,9 @@
 #include "importer/graph_importer.h"
 
 #include <functional>
+#include <memory>
 #include <queue>
+#include <span>
 #include <set>
 #include <utility>
 
@@ -11,6 +13,7 @@
 #include "base/error.h"
 #include "importer/rule.h"
 #include "onnx/defs/schema.h"
+#include "ops/control_flow.h"
 
 namespace weft::importer {
 namespace {
@@ -21,6 +24,9 @@ using Scope = absl::flat_hash_map<std::string, Value>;
 using Opsets = std::map<std::string, int64_t>;
 
 constexpr int kDeepestCall = 64;
+// Where a rank depends on a condition, the rest of the graph is imported for each outcome. One of
+// them usually fails at once, but if not, the copies multiply.
+constexpr int kMostSplits = 256;
 
 std::string Domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -175,7 +181,8 @@ class Frame {
       : source_(source), b_(b), opsets_(ModelOpsets(source.model())) {}
 
   // `scope` holds the graph's inputs and what it captures.
-  std::vector<Value> ImportGraph(const onnx::GraphProto& graph, Scope scope) const {
+  std::vector<Value> ImportGraph(const onnx::GraphProto& graph, Scope scope,
+ ops::Ranks ranks = ops::Ranks::kMustAgree) const {
     const auto define = [&](const std::string& name, const auto& proto) {
       if (scope.contains(name)) return;
       scope[name] = WithContext(absl::StrCat("initializer '", name, "'"),
@@ -184,32 +191,74 @@ class Frame {
     for (const auto& initializer : graph.initializer()) define(initializer.name(), initializer);
     for (const auto& initializer : graph.sparse_initializer())
       define(initializer.values().name(), initializer);
-    ImportNodes(graph.node(), scope);
-    std::vector<Value> outputs;
-    for (const auto& output : graph.output()) {
-      outputs.push_back(Lookup(scope, output.name()));
-      if (!outputs.back().defined()) Fail("output '", output.name(), "' has no value");
-    }
-    return outputs;
+    std::vector<std::string> names;
+    for (const auto& output : graph.output()) names.push_back(output.name());
+    return ImportNodes(InDependencyOrder(graph.node()), std::move(scope), {names, ranks});
   }
 
  private:
-  void ImportNodes(const Nodes& nodes, Scope& scope) const {
+  using Order = std::span<const onnx::NodeProto* const>;
+
+  struct Outputs {
+    std::vector<std::string> names;
+    ops::Ranks ranks = ops::Ranks::kMustAgree;
+  };
+
+  std::vector<Value> ImportNodes(Order nodes, Scope scope, const Outputs& outputs) const {
     const std::string outer = b_.location();
-    for (const onnx::NodeProto* node : InDependencyOrder(nodes)) {
+    const absl::Cleanup restore = [&] { b_.SetLocation(outer); };
+    for (bool is_retry = false; !nodes.empty();) {
+      const onnx::NodeProto& node = *nodes.front();
       // A user knows nothing of the nodes inside a standard operator.
-      const std::string place = in_standard_body_ ? "" : Place(*node);
+      const std::string place = in_standard_body_ ? "" : Place(node);
       b_.SetLocation(in_standard_body_ ? outer : place);
-      const std::vector<Value> results = WithContext(place, [&] { return Import(*node, scope); });
-      for (int k = 0; k < node->output_size(); ++k) {
-        const std::string& name = node->output(k);
-        if (name.empty()) continue;
-        if (k >= std::ssize(results))
-          Fail(Place(*node), " has ", results.size(), " outputs, not ", node->output_size());
-        if (!scope.emplace(name, results[k]).second) Fail("'", name, "' is defined twice");
+      try {
+        Define(node, WithContext(place, [&] { return Import(node, scope); }), scope);
+        nodes = nodes.subspan(1);
+        is_retry = false;
+      } catch (const ops::NeedsBothOutcomes& need) {
+        const std::vector<Value> known = KnownAt(node, scope);
+        if (ops::IsKnownFrom(need.condition, known)) {
+          if (++*splits_ > kMostSplits) {
+            FailAs(Error::Kind::kExhausted, Place(node), ": too many ranks depend on conditions; "
+                   "fix the shapes of the inputs");
+          }
+          const auto rest = [&] { return ImportNodes(nodes, scope, outputs); };
+          return ops::Branch(b_, need.condition, known, rest, rest, outputs.ranks);
+        }
+        // A graph inside the node may have been the first to read the condition.
+        if (std::exchange(is_retry, true)) throw;
       }
     }
-    b_.SetLocation(outer);
+    std::vector<Value> values;
+    for (const std::string& name : outputs.names) {
+      values.push_back(Lookup(scope, name));
+      if (!values.back().defined()) Fail("output '", name, "' has no value");
+    }
+    return values;
+  }
+
+  static void Define(const onnx::NodeProto& node, const std::vector<Value>& results, Scope& scope) {
+    for (int k = 0; k < node.output_size(); ++k) {
+      const std::string& name = node.output(k);
+      if (name.empty()) continue;
+      if (k >= std::ssize(results))
+        Fail(Place(node), " has ", results.size(), " outputs, not ", node.output_size());
+      if (!scope.emplace(name, results[k]).second) Fail("'", name, "' is defined twice");
+    }
+  }
+
+  // The values in scope, and as literals, the conditions that `node` may read.
+  std::vector<Value> KnownAt(const onnx::NodeProto& node, const Scope& scope) const {
+    std::vector<Value> known;
+    for (const auto& [name, value] : scope) known.push_back(value);
+    for (const std::string& name : NamesReadBy(node)) {
+      const Value value = Lookup(scope, name);
+      if (!value.defined() || !value.type().is_tensor() || value.dtype() != DType::kBool) continue;
+      if (value.size().AsInt() != 1) continue;
+      known.push_back(Value::Symbolic(DType::kBool, {}, {ops::ReadCondition(b_, value)}));
+    }
+    return known;
   }
 
   std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope) const {
@@ -274,15 +323,13 @@ class Frame {
         absent[name] = value;
       }
     }
-    subgraph.import = [=, this, &graph, location = b_.location()](
+    subgraph.import = [=, this, &graph](
                           const std::vector<Value>& inputs, const std::vector<Value>& captures) {
       if (std::ssize(inputs) != graph.input_size())
         Fail("its graph has ", graph.input_size(), " inputs, but needs ", inputs.size());
       Scope scope = absent;
       for (size_t k = 0; k < names.size(); ++k) scope[names[k]] = captures.at(k);
       for (int k = 0; k < graph.input_size(); ++k) scope[graph.input(k).name()] = inputs[k];
-      // A rule may recover from an error in a graph, and go on building.
-      const absl::Cleanup restore = [&] { b_.SetLocation(location); };
       return ImportGraph(graph, std::move(scope));
     };
     return subgraph;
@@ -342,10 +389,16 @@ class Frame {
     Scope scope;
     for (int k = 0; k < function.input_size(); ++k)
       scope[function.input(k)] = node.call.has_input(k) ? node.call.inputs[k] : Value();
-    callee.ImportNodes(function.node(), scope);
-    std::vector<Value> results;
-    for (int k = 0; k < std::min(function.output_size(), proto.output_size()); ++k)
-      results.push_back(proto.output(k).empty() ? Value() : Lookup(scope, function.output(k)));
+    const int count = std::min(function.output_size(), proto.output_size());
+    Outputs wanted;
+    for (int k = 0; k < count; ++k) {
+      if (!proto.output(k).empty()) wanted.names.push_back(function.output(k));
+    }
+    std::vector<Value> results =
+        callee.ImportNodes(InDependencyOrder(function.node()), std::move(scope), wanted);
+    for (int k = 0; k < count; ++k) {
+      if (proto.output(k).empty()) results.insert(results.begin() + k, Value());
+    }
     return results;
   }
 
@@ -355,6 +408,7 @@ class Frame {
   std::map<std::string, const onnx::AttributeProto*> arguments_;
   int depth_ = 0;
   bool in_standard_body_ = false;
+  std::shared_ptr<int> splits_ = std::make_shared<int>(0);
 };
 
 // Finds the nodes that nothing imports, in graphs and in the functions they call.
@@ -404,7 +458,12 @@ void RequireSupportedOperators(const Source& source, const Registry& registry) {
 
 std::vector<Value> ImportMainGraph(const Source& source, Builder& b,
                                    const std::map<std::string, Value>& inputs) {
-  return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()});
+  try {
+    return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()},
+                                        ops::Ranks::kMayDiffer);
+  } catch (const ops::NeedsBothOutcomes&) {
+    Unsupported("the rank of a subgraph's output depends on a condition computed inside it");
+  }
 }
 
 }  // namespace weft::importer

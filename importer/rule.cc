@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "importer/constant.h"
+#include "importer/control_flow_rules.h"
 #include "importer/upgrades.h"
 
 namespace weft::importer {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr std::vector<Rule> (*kRuleSets[])() = {
     ConstantRules,  //
+    ControlFlowRules,  //
     UpgradeRules,   //
 };
 

@@ -18,11 +18,14 @@
 #include "ops/pooling.h"
 #include "ops/quantization.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
 #include "ops/sampling.h"
 #include "ops/scatter.h"
+#include "ops/sequence.h"
 #include "ops/sorting.h"
+#include "ops/strings.h"
 #include "ops/transposed.h"
 #include "ops/view.h"
 
@@ -53,6 +56,10 @@ constexpr Registry (*kFamilies[])() = {
     ops::ScatterOperators,        //
     ops::SortingOperators,        //
     ops::TransposedOperators,     //
+    ops::RecurrentOperators,      //
+    ops::ReductionOperators,      //
+    ops::SequenceOperators,       //
+    ops::StringOperators,         //
     ops::ViewOperators,           //
 };
 
@@ -63,6 +70,7 @@ Registry MergeFamilies() {
     registry.merge(operators);
     if (!operators.empty()) InternalError(operators.begin()->first, " is defined twice");
   }
+  ops::AcceptStrings(registry);
   return registry;
 }
 
