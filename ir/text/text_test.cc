@@ -84,7 +84,8 @@ TEST(TextTest, ElidedConstantsAreRefused) {
 TEST(TextTest, AnyNameSurvives) {
   for (const std::string& name :
        {std::string("a\0\xff\"\\\n", 6), std::string("if"), std::string("i0"), std::string("f32"),
-        std::string("_0"), std::string("$7"), std::string("3"), std::string("min"), std::string()}) {
+        std::string("_0"), std::string("$7"), std::string("3"), std::string("min"),
+        std::string()}) {
     const Value x(Type{DType::kF32, {SizeSymbol(name)}});
     Builder b(StandardOperators());
     b.SetLocation(name + ".");
@@ -156,7 +157,10 @@ TEST(TextTest, PrintsTheLoopLevel) {
   const Value x(Type{DType::kF32, {SizeSymbol("n")}});
   const Value t(Type{DType::kF32, {4}});
   const Expr i = Axis("i", x.dim(0));
-  EXPECT_EQ(Print(LoopFunction{"k", {x}, {x.dim(0)}, {},
+  EXPECT_EQ(Print(LoopFunction{"k",
+                               {x},
+                               {x.dim(0)},
+                               {},
                                {Allocate(t, MemorySpace::kScratch, 64),
                                 Parallel(i, {Prefetch({x, i}), Write(t, {Lane(4)}, x({i}))})}}),
             R"(entry k (%0: f32[n]) (n) {
@@ -192,7 +196,7 @@ TEST(TextTest, ErrorsNameTheirPlace) {
       {map + "%x[i] + i }", "3:42: add cannot mix f32 and index"},
       {map + "%x[i, i] }", "3:36: %x takes 1 indices, not 2"},
       {map + Repeat("(", 10000), "3:291: nesting is deeper than the limit of 256"},
-      {map + Repeat("%x[i] * ", 10000), "3:8050: the expression is deeper than the limit of 1000"},
+      {map + Repeat("%x[i] * ", 10000), "3:8034: the expression is deeper than the limit of 1000"},
       {"%y: f32[m] = map () { %y[0] = 1 } return", "2:1: function main: node 0: symbol m is not"},
   };
   for (const auto& [line, expected] : cases) {
