@@ -50,16 +50,15 @@ constexpr Registry (*kFamilies[])() = {
     ops::PoolingOperators,        //
     ops::QuantizationOperators,   //
     ops::RandomOperators,         //
+    ops::RecurrentOperators,      //
     ops::ReductionOperators,      //
     ops::ResizeOperators,         //
     ops::SamplingOperators,       //
     ops::ScatterOperators,        //
-    ops::SortingOperators,        //
-    ops::TransposedOperators,     //
-    ops::RecurrentOperators,      //
-    ops::ReductionOperators,      //
     ops::SequenceOperators,       //
+    ops::SortingOperators,        //
     ops::StringOperators,         //
+    ops::TransposedOperators,     //
     ops::ViewOperators,           //
 };
 
