@@ -48,14 +48,18 @@ struct Signals {
 // All transforms give a tensor of [rows..., frequency, part].
 
 Value TransformByMatrix(Builder& b, const Signals& x, const Expr& bins) {
+  // The shortest are cheap enough in f64, where frequencies that cancel leave no visible residue.
+  const DType type = Proves(x.length <= 16) ? DType::kF64 : x.type;
   const Shape inner = {x.length, x.is_real ? 1 : 2};
   const Value matrix = b.Map(Join({inner, {bins, 2}}), [&](const Indices& i) {
-    const Complex root = Root(x.type, i[0] * i[2], x.length);
+    const Complex root = Root(type, i[0] * i[2], x.length);
     return Select(Eq(i[1], 0), root.Part(i[3]), Complex{-root.imaginary, root.real}.Part(i[3]));
   });
   return b.Contract(
       Join({x.rows, {bins, 2}}), inner,
-      [&](const Indices& i, const Indices& r) { return x.sample(Before(i, -2), r[0]).Part(r[1]); },
+      [&](const Indices& i, const Indices& r) {
+        return Cast(type, x.sample(Before(i, -2), r[0]).Part(r[1]));
+      },
       [&](const Indices& i, const Indices& r) { return matrix(Join({r, From(i, -2)})); });
 }
 
@@ -191,7 +195,7 @@ Value Dft(Builder& b, const OperatorCall& call) {
       Transform(b, {type, {x.dim(0), x.dim(2)}, n, sample, x.dim(3).AsInt() == 1}, bins);
   const Expr parts = gives_real ? 1 : 2;
   const Value result = b.Map({x.dim(0), bins, x.dim(2), parts}, [&](const Indices& i) {
-    const Expr part = spectrum({i[0], i[2], i[1], i[3]});
+    const Expr part = Cast(type, spectrum({i[0], i[2], i[1], i[3]}));
     return Cast(x.dtype(), inverts ? Select(Eq(i[3], 0), part, -part) / Cast(type, n) : part);
   });
   Shape shape;
