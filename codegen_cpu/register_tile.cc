@@ -21,7 +21,7 @@ Expr Parameter(const char* name) { return Local(name, DType::kIndex); }
 class TileBuilder {
  public:
   TileBuilder(const TileCall& call, const CpuMachine& machine)
-      : call_(call), unroll_(machine.vector_registers >= 32 ? 2 : 4) {
+      : call_(call), has_fma_(machine.has_fma), unroll_(machine.vector_registers >= 32 ? 2 : 4) {
     const auto buffer = [&] { return buffers_.emplace_back(Type{call.type, {1}}); };
     right_ = buffer();
     sums_ = buffer();
@@ -128,7 +128,8 @@ class TileBuilder {
         for (int v = 0; v < vectors; ++v) {
           const Expr right = right_(
               {segment * segments_.right_stride + k * right_stride_ + v * call_.lanes + lane});
-          next.push_back(left * right + sums[next.size()]);
+          const Expr& sum = sums[next.size()];
+          next.push_back(has_fma_ ? Fma(left, right, sum) : left * right + sum);
         }
       }
       return AssignAll(sums, next);
@@ -154,6 +155,7 @@ class TileBuilder {
   }
 
   const TileCall& call_;
+  const bool has_fma_;
   const int unroll_;
   std::string variant_;
   std::vector<Value> buffers_;
