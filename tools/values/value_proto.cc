@@ -107,7 +107,9 @@ NamedValue ParseValueProto(std::string_view bytes, const vm::Port& port) {
   if (!proto.unknown_fields().empty()) {
     Fail(is_sequence ? "not a SequenceProto" : "not an OptionalProto", " of dense tensors");
   }
-  return {proto.name(), is_sequence ? ToSequence(proto) : ToOptional(proto)};
+  // ONNX's tests store a plain SequenceProto for an optional sequence that is present.
+  const bool holds_sequence = is_sequence || (port.is_sequence && proto.tensors_size() > 0);
+  return {proto.name(), holds_sequence ? ToSequence(proto) : ToOptional(proto)};
 }
 
 std::string SerializeValueProto(const HostValue& value, const vm::Port& port) {

@@ -182,6 +182,12 @@ TEST(ValueProtoTest, ReadsAndWritesSequencesAndOptionals) {
   }
 }
 
+TEST(ValueProtoTest, TakesAPlainSequenceForAnOptionalOne) {
+  EXPECT_EQ(
+      Read("@" + kData + "sequence.pb", {.name = "x", .is_sequence = true, .is_optional = true}),
+      "sequence of 2\n  1xf32=1\n  2xf32=2 3");
+}
+
 TEST(NpyTest, WritesWhatNumpyWrites) {
   for (const char* file : {"plain.npy", "scalar.npy", "empty.npy", "unicode.npy"}) {
     const std::string bytes = ReadFile(kData + file);
