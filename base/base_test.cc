@@ -14,17 +14,13 @@ namespace {
 
 using enum DType;
 
-double Round(DType type, double value) {
-  return Scalar::FromDouble(type, value).as_double();
-}
+double Round(DType type, double value) { return Scalar::FromDouble(type, value).as_double(); }
 
 TEST(Scalar, EveryNarrowFloatRoundTrips) {
-  for (DType type : {kF16, kBF16, kF8E4M3FN, kF8E4M3FNUZ, kF8E5M2, kF8E5M2FNUZ,
-                     kF8E8M0, kF4E2M1}) {
+  for (DType type : {kF16, kBF16, kF8E4M3FN, kF8E4M3FNUZ, kF8E5M2, kF8E5M2FNUZ, kF8E8M0, kF4E2M1}) {
     for (uint64_t bits = 0; bits >> BitWidth(type) == 0; ++bits) {
       const double value = Scalar::FromBits(type, bits).as_double();
-      if (std::isnan(value))
-        continue;
+      if (std::isnan(value)) continue;
       ASSERT_EQ(Scalar::FromDouble(type, value).bits(), bits) << Name(type);
     }
   }
@@ -45,16 +41,14 @@ TEST(Scalar, IntegersWrapAndFloatsSaturate) {
   EXPECT_EQ(Scalar::FromInt(kI4, 9).as_int(), -7);
   EXPECT_EQ(Scalar::FromInt(kU8, -1).as_int(), 255);
   EXPECT_EQ(Scalar::FromDouble(kI32, -2.9).as_int(), -2);
-  EXPECT_EQ(Scalar::FromDouble(kI64, 1e30).as_int(),
-            std::numeric_limits<int64_t>::max());
+  EXPECT_EQ(Scalar::FromDouble(kI64, 1e30).as_int(), std::numeric_limits<int64_t>::max());
   EXPECT_EQ(Scalar::FromInt(kU64, -1).as_double(), 0x1p64);
 }
 
 TEST(Tensor, PacksNarrowElements) {
   const Tensor tensor = Tensor::FromInts(kI4, {3}, {-1, 2, -8});
   EXPECT_EQ(tensor.ToPackedBytes(), "\x2F\x08");
-  EXPECT_EQ(Tensor::FromPackedBytes(kI4, {3}, "\x2F\x08").bytes(),
-            tensor.bytes());
+  EXPECT_EQ(Tensor::FromPackedBytes(kI4, {3}, "\x2F\x08").bytes(), tensor.bytes());
 }
 
 TEST(Tensor, RefusesImpossibleSizes) {
@@ -65,9 +59,7 @@ TEST(Tensor, RefusesImpossibleSizes) {
 }
 
 TEST(Error, GainsContextAsItRises) {
-  EXPECT_EQ(
-      Catch([] { WithContext("node", [] { Fail("rank ", 3); }); }).message(),
-      "node: rank 3");
+  EXPECT_EQ(Catch([] { WithContext("node", [] { Fail("rank ", 3); }); }).message(), "node: rank 3");
 }
 
 TEST(File, ReplacesWholeFilesAndNamesMissingOnes) {
@@ -79,5 +71,5 @@ TEST(File, ReplacesWholeFilesAndNamesMissingOnes) {
             "cannot read absent: No such file or directory");
 }
 
-} // namespace
-} // namespace weft
+}  // namespace
+}  // namespace weft

@@ -49,28 +49,25 @@ constexpr Info kTypes[] = {
 
 constexpr auto kByNumber = [] {
   std::array<Info, static_cast<int>(kIndex) + 1> table{};
-  for (const Info &info : kTypes)
-    table[static_cast<int>(info.type)] = info;
+  for (const Info& info : kTypes) table[static_cast<int>(info.type)] = info;
   return table;
 }();
 
-const Info &InfoOf(DType type) { return kByNumber[static_cast<int>(type)]; }
+const Info& InfoOf(DType type) { return kByNumber[static_cast<int>(type)]; }
 
-} // namespace
+}  // namespace
 
 std::string_view Name(DType type) { return InfoOf(type).name; }
 
 std::optional<DType> ParseDType(std::string_view name) {
-  for (const Info &info : kTypes) {
-    if (info.name == name)
-      return info.type;
+  for (const Info& info : kTypes) {
+    if (info.name == name) return info.type;
   }
   return std::nullopt;
 }
 
 std::optional<DType> DTypeFromOnnx(int number) {
-  if (number < 0 || number >= static_cast<int>(kIndex) ||
-      kByNumber[number].bits == 0) {
+  if (number < 0 || number >= static_cast<int>(kIndex) || kByNumber[number].bits == 0) {
     return std::nullopt;
   }
   return static_cast<DType>(number);
@@ -84,11 +81,9 @@ bool IsUnsigned(DType type) { return InfoOf(type).family == kUnsigned; }
 FloatFormat FormatOf(DType type) { return InfoOf(type).format; }
 
 DType ComputeType(DType type) {
-  if (IsFloat(type))
-    return type == kF64 ? kF64 : kF32;
-  if (BitWidth(type) < 8)
-    return IsSigned(type) ? kI8 : kU8;
+  if (IsFloat(type)) return type == kF64 ? kF64 : kF32;
+  if (BitWidth(type) < 8) return IsSigned(type) ? kI8 : kU8;
   return type;
 }
 
-} // namespace weft
+}  // namespace weft

@@ -43,10 +43,10 @@ enum class DType : uint8_t {
 // The layout of a floating-point type narrower than f32.
 struct FloatFormat {
   enum class Specials : uint8_t {
-    kIeee,           // The top exponent holds the infinities and NaNs.
-    kAllOnesIsNan,   // No infinity.
-    kMinusZeroIsNan, // No infinity and no negative zero.
-    kNone,           // Every pattern is finite.
+    kIeee,            // The top exponent holds the infinities and NaNs.
+    kAllOnesIsNan,    // No infinity.
+    kMinusZeroIsNan,  // No infinity and no negative zero.
+    kNone,            // Every pattern is finite.
   };
   int exponent_bits;
   int mantissa_bits;
@@ -54,15 +54,15 @@ struct FloatFormat {
   Specials specials;
 };
 
-std::string_view Name(DType type); // "f32", "i64", "u8", "bool"
+std::string_view Name(DType type);  // "f32", "i64", "u8", "bool"
 std::optional<DType> ParseDType(std::string_view name);
 std::optional<DType> DTypeFromOnnx(int number);
 
 int BitWidth(DType type);
-int ByteWidth(DType type); // In memory. A string element is a std::string.
+int ByteWidth(DType type);  // In memory. A string element is a std::string.
 bool IsFloat(DType type);
-bool IsSigned(DType type);   // Signed integers, kIndex included.
-bool IsUnsigned(DType type); // Unsigned integers, bool excluded.
+bool IsSigned(DType type);    // Signed integers, kIndex included.
+bool IsUnsigned(DType type);  // Unsigned integers, bool excluded.
 inline bool IsInteger(DType type) { return IsSigned(type) || IsUnsigned(type); }
 
 // The type in which arithmetic on `type` happens: f32 for narrower floats, a
@@ -72,10 +72,11 @@ DType ComputeType(DType type);
 // Requires a float type narrower than f32.
 FloatFormat FormatOf(DType type);
 
-template <typename Sink> void AbslStringify(Sink &sink, DType type) {
+template <typename Sink>
+void AbslStringify(Sink& sink, DType type) {
   sink.Append(Name(type));
 }
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_BASE_DTYPE_H_
+#endif  // WEFT_BASE_DTYPE_H_

@@ -9,18 +9,17 @@ namespace weft {
 
 // These fail with a message that names the file and the cause.
 
-std::string ReadFile(const std::string &path);
+std::string ReadFile(const std::string& path);
 
 // As ReadFile, without a leading byte-order mark.
-std::string ReadTextFile(const std::string &path);
+std::string ReadTextFile(const std::string& path);
 
 // Writes the pieces one after another. Afterwards `path` holds either all of
 // them, or what it held before. A path that is not a regular file, such as
 // /dev/stdout, is written directly.
-void WriteFile(const std::string &path,
-               std::span<const std::string_view> pieces);
-void WriteFile(const std::string &path, std::string_view contents);
+void WriteFile(const std::string& path, std::span<const std::string_view> pieces);
+void WriteFile(const std::string& path, std::string_view contents);
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_BASE_FILE_H_
+#endif  // WEFT_BASE_FILE_H_

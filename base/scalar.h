@@ -11,7 +11,7 @@ namespace weft {
 // One number of any element type but string. It always holds a value that its
 // type can represent.
 class Scalar {
-public:
+ public:
   Scalar() = default;
 
   // These three define conversion for all of Weft. Integers wrap. Floats round
@@ -23,8 +23,8 @@ public:
   Scalar To(DType type) const;
 
   static Scalar FromBits(DType type, uint64_t bits);
-  static Scalar Read(DType type, const void *address);
-  static Scalar Lowest(DType type); // Finite.
+  static Scalar Read(DType type, const void* address);
+  static Scalar Lowest(DType type);  // Finite.
   static Scalar Highest(DType type);
 
   DType type() const { return type_; }
@@ -32,12 +32,12 @@ public:
   int64_t as_int() const { return int_; }
   double as_double() const;
   uint64_t bits() const;
-  void Write(void *address) const;
+  void Write(void* address) const;
 
   // The shortest text that reads back exactly.
   std::string ToString() const;
 
-private:
+ private:
   DType type_ = DType::kIndex;
   union {
     int64_t int_ = 0;
@@ -45,6 +45,6 @@ private:
   };
 };
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_BASE_SCALAR_H_
+#endif  // WEFT_BASE_SCALAR_H_

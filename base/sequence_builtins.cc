@@ -117,7 +117,8 @@ Results At(Arguments arguments, BuiltinState& /*state*/) {
 
 // (sequence) -> i64[]
 Results Length(Arguments arguments, BuiltinState& /*state*/) {
-  return {Tensor::FromInts(DType::kI64, {}, {std::ssize(Argument<Sequence>(arguments, 0).elements)})};
+  return {
+      Tensor::FromInts(DType::kI64, {}, {std::ssize(Argument<Sequence>(arguments, 0).elements)})};
 }
 
 // (sequence, axis, new_axis, rank) -> tensor
@@ -192,12 +193,10 @@ Results GetElement(Arguments arguments, BuiltinState& /*state*/) {
 
 std::span<const Entry> SequenceBuiltins() {
   static constexpr Entry kEntries[] = {
-      {"optional", MakeOptional},  {"optional_get", GetElement},
-      {"optional_has", HasElement}, {"sequence", Construct},
-      {"sequence_at", At},         {"sequence_concat", Concat},
-      {"sequence_erase", Erase},   {"sequence_insert", Insert},
-      {"sequence_length", Length}, {"sequence_split", Split},
-      {"sequence_stack", Stack},
+      {"optional", MakeOptional}, {"optional_get", GetElement}, {"optional_has", HasElement},
+      {"sequence", Construct},    {"sequence_at", At},          {"sequence_concat", Concat},
+      {"sequence_erase", Erase},  {"sequence_insert", Insert},  {"sequence_length", Length},
+      {"sequence_split", Split},  {"sequence_stack", Stack},
   };
   return kEntries;
 }

@@ -17,32 +17,29 @@ constexpr std::pair<Error::Kind, absl::StatusCode> kCodes[] = {
     {Error::Kind::kInternal, absl::StatusCode::kInternal},
 };
 
-} // namespace
+}  // namespace
 
 absl::Status CurrentExceptionStatus() {
   try {
     throw;
-  } catch (const Error &error) {
+  } catch (const Error& error) {
     for (auto [kind, code] : kCodes) {
-      if (kind == error.kind())
-        return {code, error.what()};
+      if (kind == error.kind()) return {code, error.what()};
     }
     return absl::UnknownError(error.what());
-  } catch (const std::bad_alloc &) {
+  } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
-  } catch (const std::exception &error) {
+  } catch (const std::exception& error) {
     return absl::UnknownError(error.what());
   }
 }
 
-void OrFail(const absl::Status &status) {
-  if (status.ok())
-    return;
+void OrFail(const absl::Status& status) {
+  if (status.ok()) return;
   for (auto [kind, code] : kCodes) {
-    if (code == status.code())
-      FailAs(kind, status.message());
+    if (code == status.code()) FailAs(kind, status.message());
   }
   Fail(status.message());
 }
 
-} // namespace weft
+}  // namespace weft

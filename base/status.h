@@ -15,8 +15,8 @@ absl::Status CurrentExceptionStatus();
 
 // Runs `body` at the edge of a library, and returns its result or its error.
 template <typename Body, typename Result = std::invoke_result_t<Body>>
-std::conditional_t<std::is_void_v<Result>, absl::Status, absl::StatusOr<Result>>
-Catch(Body &&body) {
+std::conditional_t<std::is_void_v<Result>, absl::Status, absl::StatusOr<Result>> Catch(
+    Body&& body) {
   try {
     if constexpr (std::is_void_v<Result>) {
       body();
@@ -30,13 +30,14 @@ Catch(Body &&body) {
 }
 
 // The reverse of Catch, for calling one library from inside another.
-void OrFail(const absl::Status &status);
+void OrFail(const absl::Status& status);
 
-template <typename T> T OrFail(absl::StatusOr<T> result) {
+template <typename T>
+T OrFail(absl::StatusOr<T> result) {
   OrFail(result.status());
   return *std::move(result);
 }
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_BASE_STATUS_H_
+#endif  // WEFT_BASE_STATUS_H_

@@ -4,8 +4,8 @@
 #include <locale.h>
 
 #include <algorithm>
-#include <cmath>
 #include <climits>
+#include <cmath>
 #include <cwchar>
 #include <cwctype>
 #include <utility>
@@ -23,7 +23,8 @@ namespace {
 
 std::span<const std::string> Strings(Arguments arguments, size_t i) {
   const Tensor& tensor = Argument<Tensor>(arguments, i);
-  if (tensor.dtype() != DType::kString) Fail("input ", i, " must hold strings, not ", tensor.dtype());
+  if (tensor.dtype() != DType::kString)
+    Fail("input ", i, " must hold strings, not ", tensor.dtype());
   return {tensor.data<std::string>(), static_cast<size_t>(tensor.size())};
 }
 
@@ -79,7 +80,8 @@ Results Ranks(Arguments arguments, BuiltinState& /*state*/) {
   std::ranges::sort(table);
   table.erase(std::ranges::unique(table).begin(), table.end());
   Results results = {StringTensor({std::ssize(table)}, table)};
-  for (size_t i = 0; i < arguments.size(); ++i) results.push_back(NumberStrings(arguments, i, table));
+  for (size_t i = 0; i < arguments.size(); ++i)
+    results.push_back(NumberStrings(arguments, i, table));
   return results;
 }
 
@@ -214,8 +216,10 @@ Results Parse(Arguments arguments, BuiltinState& /*state*/) {
     int64_t integer = 0;
     uint64_t large = 0;
     double real = 0;
-    if (!IsFloat(type) && absl::SimpleAtoi(strings[i], &integer)) return Scalar::FromInt(type, integer);
-    if (!IsFloat(type) && absl::SimpleAtoi(strings[i], &large)) return Scalar::FromBits(type, large);
+    if (!IsFloat(type) && absl::SimpleAtoi(strings[i], &integer))
+      return Scalar::FromInt(type, integer);
+    if (!IsFloat(type) && absl::SimpleAtoi(strings[i], &large))
+      return Scalar::FromBits(type, large);
     if (!absl::SimpleAtod(strings[i], &real)) {
       Fail("\"", absl::CHexEscape(strings[i]), "\" is not a number");
     }
@@ -227,11 +231,9 @@ Results Parse(Arguments arguments, BuiltinState& /*state*/) {
 
 std::span<const Entry> StringBuiltins() {
   static constexpr Entry kEntries[] = {
-      {"string_concat", Concat}, {"string_find", Find},
-      {"string_format", Format}, {"string_full_match", FullMatch},
-      {"string_lookup", Lookup}, {"string_normalize", Normalize},
-      {"string_parse", Parse},   {"string_ranks", Ranks},
-      {"string_split", Split},
+      {"string_concat", Concat},        {"string_find", Find},     {"string_format", Format},
+      {"string_full_match", FullMatch}, {"string_lookup", Lookup}, {"string_normalize", Normalize},
+      {"string_parse", Parse},          {"string_ranks", Ranks},   {"string_split", Split},
   };
   return kEntries;
 }

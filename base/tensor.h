@@ -25,7 +25,7 @@ int64_t CheckedByteSize(DType dtype, std::span<const int64_t> shape);
 
 // A dense row-major array in host memory. Copies share their elements.
 class Tensor {
-public:
+ public:
   Tensor() = default;
   // Views `data`, which it keeps alive.
   Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<void> data);
@@ -33,36 +33,34 @@ public:
   static Tensor Uninitialized(DType dtype, std::vector<int64_t> shape);
   static Tensor Zeros(DType dtype, std::vector<int64_t> shape);
   static Tensor FromInts(DType dtype, std::vector<int64_t> shape,
-                         const std::vector<int64_t> &values);
+                         const std::vector<int64_t>& values);
   static Tensor FromDoubles(DType dtype, std::vector<int64_t> shape,
-                            const std::vector<double> &values);
+                            const std::vector<double>& values);
   // Reads little-endian elements, packed low bits first if narrower than a
   // byte, as ONNX does.
-  static Tensor FromPackedBytes(DType dtype, std::vector<int64_t> shape,
-                                std::string_view bytes);
+  static Tensor FromPackedBytes(DType dtype, std::vector<int64_t> shape, std::string_view bytes);
   std::string ToPackedBytes() const;
 
   DType dtype() const { return dtype_; }
-  const std::vector<int64_t> &shape() const { return shape_; }
+  const std::vector<int64_t>& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t size() const { return size_; }
   int64_t byte_size() const { return size_ * ByteWidth(dtype_); }
-  const std::shared_ptr<void> &storage() const { return data_; }
+  const std::shared_ptr<void>& storage() const { return data_; }
 
-  template <typename T = std::byte> T *data() const {
-    return static_cast<T *>(data_.get());
+  template <typename T = std::byte>
+  T* data() const {
+    return static_cast<T*>(data_.get());
   }
   // Not for strings, whose elements are data<std::string>().
-  std::string_view bytes() const {
-    return {data<char>(), static_cast<size_t>(byte_size())};
-  }
+  std::string_view bytes() const { return {data<char>(), static_cast<size_t>(byte_size())}; }
   Scalar Get(int64_t offset) const;
   void Set(int64_t offset, Scalar value) const;
 
   Tensor Clone() const;
-  std::string TypeString() const; // "f32[2,3]"
+  std::string TypeString() const;  // "f32[2,3]"
 
-private:
+ private:
   DType dtype_ = DType::kF32;
   std::vector<int64_t> shape_ = {0};
   int64_t size_ = 0;
@@ -79,6 +77,6 @@ struct None {};
 // What a function takes or returns.
 using HostValue = std::variant<None, Tensor, Sequence>;
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_BASE_TENSOR_H_
+#endif  // WEFT_BASE_TENSOR_H_

@@ -33,47 +33,68 @@ Substitution AtZero(const std::vector<Expr>& axes) { return AsDigitsOf(axes, 0);
 
 }  // namespace
 
-ContractLoops::ContractLoops(const Stage& stage, Contraction product, int64_t width,
+ContractLoops::ContractLoops(const Stage& stage, Contraction product, const TargetCosts& costs,
                              const CpuMachine& machine)
     : stage_(stage),
       product_(std::move(product)),
       machine_(&machine),
-      width_(width),
+      width_(PanelWidth(product_, costs)),
+      dot_(DotLength(product_, costs)),
       lanes_(machine.vector_bytes / std::max(ByteWidth(product_.right.type()), 4)),
-      tile_rows_(TileRows(static_cast<int>(width / lanes_), machine)),
+      tile_rows_(TileRows(static_cast<int>(width_ / lanes_), machine)),
       rows_(Product(Extents(product_.rows))),
       columns_(product_.columns[0].extent()),
-      panel_(Axis("panel", CeilDiv(columns_, width))) {}
+      panel_(Axis("panel", CeilDiv(columns_, width_))) {
+  if (dot_ == 1) return;
+  for (Expr* factor : {&product_.left, &product_.right}) *factor = Expr(factor->operand(0));
+}
 
 std::optional<ContractLoops> ContractLoops::Plan(const Stage& stage, const TargetCosts& costs,
                                                  const CpuMachine& machine) {
   const auto product = AsContraction(stage);
-  if (!product || product->columns.size() != 1 || stage.stores.empty() ||
-      AsStridedLoad(product->left, stage) != product->left ||
-      AsStridedLoad(product->right, stage) != product->right) {
-    return std::nullopt;
-  }
-  ContractLoops plan(stage, *product, PanelWidth(*product, costs), machine);
+  if (!product || product->columns.size() != 1 || stage.stores.empty()) return std::nullopt;
+  ContractLoops plan(stage, *product, costs, machine);
   if (!plan.FindLevels()) return std::nullopt;
   return plan;
 }
 
 bool ContractLoops::FindLevels() {
-  // Tiles read whole vectors, so a partial one must be padding that exists.
   const Expr& column = product_.columns[0];
   const Expr& right = product_.right;
-  const bool is_padded =
-      right.buffer().shape().back().AsInt() == width_ && right.indices().back() == column % width_;
+  if (AsStridedLoad(product_.left, stage_) != product_.left ||
+      AsStridedLoad(right, stage_) != right) {
+    return false;
+  }
+  // Tiles read whole vectors, so a partial one must be padding that exists.
+  const int lane_dimension = right.buffer().rank() - 1 - (dot_ > 1);
+  const bool is_padded = lane_dimension >= 0 &&
+                         std::ssize(right.indices()) == right.buffer().rank() &&
+                         right.buffer().dim(lane_dimension).AsInt() == width_ &&
+                         right.indices()[lane_dimension] == column % width_;
   const Expr lane = Axis("lane", width_);
   const auto across =
       AsLinear(FlatOffset(Substitute(right, {{column, panel_ * width_ + lane}})), lane);
-  if (!across || across->stride.AsInt() != 1 || !(is_padded || ExactQuotient(columns_, lanes_))) {
+  if (!across || across->stride.AsInt() != dot_ ||
+      !(is_padded || ExactQuotient(columns_, lanes_))) {
     return false;
   }
   right_offset_ = Substitute(across->base, AtZero(stage_.inner_axes));
-  for (const Expr& axis : stage_.inner_axes) {
-    const auto left_stride = StrideOf(FlatOffset(product_.left), axis);
-    const auto right_stride = StrideOf(across->base, axis);
+  std::vector<Expr> inner = stage_.inner_axes;
+  if (dot_ > 1) {
+    if (inner.empty() || inner.back().extent().AsInt() != dot_ ||
+        StrideOf(FlatOffset(product_.left), inner.back()) != Expr(1) ||
+        StrideOf(across->base, inner.back()) != Expr(1)) {
+      return false;
+    }
+    inner.pop_back();
+  }
+  for (const Expr& axis : inner) {
+    const auto stride = [&](const Expr& offset) {
+      const auto elements = StrideOf(offset, axis);
+      return elements ? ExactQuotient(*elements, dot_) : std::nullopt;
+    };
+    const auto left_stride = stride(FlatOffset(product_.left));
+    const auto right_stride = stride(across->base);
     if (!left_stride || !right_stride) return false;
     TileLoop level{axis.extent(), *left_stride, *right_stride};
     if (!levels_.empty() && levels_.back().left_stride == level.left_stride * level.extent &&
@@ -116,19 +137,43 @@ Block ContractLoops::Epilogue(const Value& sums, const Expr& first_sum_row, cons
   return StageLoops(Normalize(std::move(map)), *machine_);
 }
 
+// Where there is no epilogue and the output is a plain matrix, points the tile's sums at it.
+bool ContractLoops::StoresInPlace(const Expr& first_row, TileCall& call) const {
+  const Store& store = stage_.stores[0];
+  if (stage_.stores.size() > 1 || store.value != stage_.accumulators[0].state ||
+      !Proves(store.mask) || !ExactQuotient(columns_, lanes_)) {
+    return false;
+  }
+  const Expr row = Axis("any_row", rows_);
+  const Expr& column = product_.columns[0];
+  const Expr offset =
+      Substitute(FlatOffset(store.buffer.shape(), store.indices), AsDigitsOf(product_.rows, row));
+  const auto row_stride = StrideOf(offset, row);
+  if (!row_stride || row_stride->has_vars() || StrideOf(offset, column) != Expr(1)) return false;
+  call.sums = {store.buffer, Substitute(offset, {{row, first_row}, {column, panel_ * width_}})};
+  call.sums_stride = *row_stride;
+  return true;
+}
+
 Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) const {
-  const DType type = product_.right.type();
-  TileCall call{.type = type, .lanes = lanes_, .sums_stride = width_, .run = levels_.back()};
+  const DType type = stage_.accumulators[0].state.type();
+  TileCall call{.type = type,
+                .lanes = lanes_,
+                .dot_length = dot_,
+                .sums_stride = width_,
+                .run = levels_.back()};
   std::vector<TileLoop> steps(levels_.begin(), levels_.end() - 1);
   // A piece of the panel and the next one share the cache with the rows.
   const int64_t longest = machine_->l2_bytes / 4 / (width_ * ByteWidth(type));
   const Expr depth = call.run.extent;
-  if (!steps.empty() &&
-      (Estimate(depth) < kShortRun || Estimate(depth * steps.back().extent) <= longest)) {
-    call.segments = steps.back();
+  Expr covered = depth;
+  while (!steps.empty() &&
+         (Estimate(covered) < kShortRun || Estimate(covered * steps.back().extent) <= longest)) {
+    call.segments.insert(call.segments.begin(), steps.back());
+    covered = covered * steps.back().extent;
     steps.pop_back();
   }
-  const Expr pieces = call.segments.extent.AsInt() == 1 ? Max(CeilDiv(depth, longest), 1) : 1;
+  const Expr pieces = call.segments.empty() ? Max(CeilDiv(depth, longest), 1) : 1;
   const Expr piece_length = pieces.AsInt() ? CeilDiv(depth, pieces) : longest;
   steps.push_back(
       {pieces, call.run.left_stride * piece_length, call.run.right_stride * piece_length});
@@ -140,8 +185,8 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
   Expr left_offset = 0;
   Expr right_offset = right_offset_;
   for (size_t i = 0; i < steps.size(); ++i) {
-    left_offset = left_offset + digits[i] * steps[i].left_stride;
-    right_offset = right_offset + digits[i] * steps[i].right_stride;
+    left_offset = left_offset + digits[i] * steps[i].left_stride * dot_;
+    right_offset = right_offset + digits[i] * steps[i].right_stride * dot_;
   }
   call.run.extent = ChunkExtent(depth, piece_length, digits.back());
   call.accumulates = step > 0;
@@ -157,11 +202,13 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
   }
   call.right = {product_.right.buffer(), right_offset};
   // Packed weights lie in the order of their use, so the next piece follows this one.
-  const Expr piece_size = call.segments.extent * call.run.extent * width_;
+  const Expr piece_size = (call.segments.empty() ? call.run.extent : covered) * width_;
   const bool is_cold = product_.right.buffer().is_literal();
   call.prefetch_size = is_cold ? CeilDiv(piece_size, tiles) : 0;
   call.prefetch = {call.right.buffer,
-                   right_offset + (is_cold ? piece_size + tile * call.prefetch_size : 0)};
+                   right_offset + (is_cold ? piece_size + tile * call.prefetch_size : 0) * dot_};
+
+  if (StoresInPlace(first_row, call)) return {For(step, {For(tile, {CallTile(call, *machine_)})})};
 
   // Stores that run down the columns need more rows at once than a tile has.
   const Store& store = stage_.stores[0];

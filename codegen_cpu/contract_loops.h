@@ -28,18 +28,21 @@ class ContractLoops {
   Stmt Parallel() const;
 
  private:
-  ContractLoops(const Stage& stage, Contraction product, int64_t width, const CpuMachine& machine);
+  ContractLoops(const Stage& stage, Contraction product, const TargetCosts& costs,
+                const CpuMachine& machine);
   bool FindLevels();
   int64_t MostTilesPerBlock() const;
   Block MultiplyBlock(const Expr& first_tile, const Expr& tiles) const;
   Block Epilogue(const Value& sums, const Expr& first_sum_row, const Expr& first_row,
                  const Expr& rows) const;
   Expr LeftOffset(const Expr& row) const;
+  bool StoresInPlace(const Expr& first_row, TileCall& call) const;
 
   Stage stage_;
-  Contraction product_;
+  Contraction product_;  // Its factors are loads.
   const CpuMachine* machine_;
   int64_t width_;
+  int dot_;
   int lanes_;
   int tile_rows_;
   Expr rows_;

@@ -8,7 +8,9 @@
 #include "codegen_cpu/register_tile.h"
 #include "codegen_cpu/stage_loops.h"
 #include "codegen_cpu/tasks.h"
+#include "codegen_cpu/window_loops.h"
 #include "ir/axes.h"
+#include "ir/contraction.h"
 #include "ir/lowering.h"
 #include "ir/traverse.h"
 
@@ -27,6 +29,29 @@ Expr OperationsOf(const Stage& stage) {
   return BottomUp([](const Expr& x) { return x.is(ExprKind::kVar) ? 0 : x; })(operations);
 }
 
+// A stage, and the sizes that it is for.
+struct Version {
+  Expr condition;
+  Stage stage;
+};
+
+// A Contract that is packed only for some sizes has a version for each case.
+std::vector<Version> VersionsOf(const Stage& stage) {
+  const auto product = AsContraction(stage);
+  if (!product || !product->right.is(ExprKind::kSelect)) return {{true, stage}};
+  const Expr& condition = product->right.operand(0);
+  if (condition.has_vars() || condition.has_loads()) return {{true, stage}};
+  std::vector<Version> versions = {{condition, stage}, {!condition, stage}};
+  for (Version& version : versions) {
+    Expr& element = version.stage.accumulators[0].element;
+    element = Substitute(element, {{condition, version.condition == condition}});
+  }
+  return versions;
+}
+
+// Normalizing would hide a window's structure.
+Stage Prepare(const Stage& stage) { return SlidingAxis(stage) ? stage : Normalize(stage); }
+
 class CpuTarget : public Target {
  public:
   explicit CpuTarget(CpuMachine machine) : machine_(std::move(machine)) {}
@@ -36,6 +61,7 @@ class CpuTarget : public Target {
     return {.vector_bytes = machine_.vector_bytes,
             .tile_rows = cpu::TileRows(vectors, machine_),
             .tile_vectors = vectors,
+            .dot_length = cpu::DotLength(machine_),
             .tile_bytes = machine_.l2_bytes / 4};
   }
 
@@ -53,12 +79,14 @@ class CpuTarget : public Target {
     }
     std::vector<Launch> launches;
     for (const Stage& stage : kernel.stages) {
-      if (const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_)) {
-        launches.push_back(MakeLaunch({}, contract->Parallel()));
-      } else {
-        launches.push_back(ScheduleTiles(cpu::CutIntoTasks(Normalize(stage), machine_)));
+      for (const auto& [condition, version] : VersionsOf(stage)) {
+        const auto contract = cpu::ContractLoops::Plan(version, costs(), machine_);
+        Launch& launch = launches.emplace_back(
+            contract ? MakeLaunch({}, contract->Parallel())
+                     : ScheduleTiles(cpu::CutIntoTasks(Prepare(version), machine_)));
+        launch.tasks = Select(condition, launch.tasks, 0);
+        launch.operations = OperationsOf(stage);
       }
-      launches.back().operations = OperationsOf(stage);
     }
     return launches;
   }
@@ -75,6 +103,13 @@ class CpuTarget : public Target {
     return {.function = MakeEntryPoint(std::move(prologue)), .tasks = tasks};
   }
 
+  Block SerialLoops(const Stage& stage) const {
+    if (const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_))
+      return contract->Serial();
+    if (SlidingAxis(stage)) return cpu::WindowLoops(stage, machine_);
+    return cpu::StageLoops(Normalize(stage), machine_);
+  }
+
   Launch ScheduleTiles(const Kernel& kernel) const {
     Block allocations;
     Expr scratch_bytes = 0;
@@ -89,8 +124,8 @@ class CpuTarget : public Target {
     Block body = {AssignDigits(kernel.tile_axes, task)};
     for (const Stage& stage : kernel.stages) {
       std::ranges::for_each(stage.temporaries, allocate);
-      const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_);
-      Append(body, contract ? contract->Serial() : cpu::StageLoops(Normalize(stage), machine_));
+      for (const auto& [condition, version] : VersionsOf(stage))
+        body.push_back(If(condition, SerialLoops(version)));
     }
     Launch launch = MakeLaunch(std::move(allocations), Parallel(task, std::move(body)));
     launch.scratch_bytes = scratch_bytes;

@@ -10,8 +10,8 @@ namespace weft {
 
 // The back end for an LLVM processor name, or for this machine if `cpu` is
 // empty. Its images are ELF shared objects.
-std::unique_ptr<Target> MakeCpuTarget(const std::string &cpu = "");
+std::unique_ptr<Target> MakeCpuTarget(const std::string& cpu = "");
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_CODEGEN_CPU_CPU_TARGET_H_
+#endif  // WEFT_CODEGEN_CPU_CPU_TARGET_H_

@@ -100,6 +100,27 @@ class CpuEmitter final : public codegen::Emitter {
   using Emitter::Emitter;
 
  private:
+  // "dot4" and "dot2" add the products of the u8 and i8, or of the i16, in each i32 lane to a sum.
+  Values EmitIntrinsic(const std::string& name, const Values& arguments,
+                       const std::vector<llvm::Type*>& types) override {
+    if (name != "dot4" && name != "dot2") return Emitter::EmitIntrinsic(name, arguments, types);
+    const int lanes =
+        static_cast<int>(llvm::cast<llvm::FixedVectorType>(types[0])->getNumElements());
+    const bool has_sum = name == "dot4";
+    const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(
+        has_sum ? absl::StrCat("llvm.x86.avx512.vpdpbusd.", 32 * lanes)
+                : (lanes == 16 ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd"));
+    Values operands(arguments.begin() + !has_sum, arguments.end());
+    llvm::FunctionType* signature = llvm::Intrinsic::getType(b_.getContext(), id);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!operands[i]->getType()->isVectorTy())
+        operands[i] = b_.CreateVectorSplat(lanes, operands[i]);
+      operands[i] = b_.CreateBitCast(operands[i], signature->getParamType(i));
+    }
+    llvm::Value* products = b_.CreateIntrinsic(id, {}, operands);
+    return {has_sum ? products : b_.CreateAdd(products, arguments[0])};
+  }
+
   void DefineEntryPoint(const LoopFunction& function) override {
     llvm::Type* pointer = b_.getPtrTy();
     llvm::Function* entry =

@@ -7,6 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "ir/axes.h"
+#include "ir/lowering.h"
 
 namespace weft::cpu {
 namespace {
@@ -14,8 +16,9 @@ namespace {
 constexpr int kCacheLineBytes = 64;
 // Each row takes a general register for its address.
 constexpr int kMostRows = 8;
+constexpr int kShortRun = 7;  // Such a run is unrolled whole.
 
-Expr Parameter(const char* name) { return Local(name, DType::kIndex); }
+Expr Parameter(const std::string& name) { return Local(name, DType::kIndex); }
 
 // Builds the functions behind one TileCall. They all take the same parameters.
 class TileBuilder {
@@ -28,9 +31,20 @@ class TileBuilder {
     prefetch_ = buffer();
     for (size_t i = 0; i < call.left.size(); ++i) left_.push_back(buffer());
 
-    length_ = Pass("length", call.run.extent);
+    const bool is_short =
+        call.run.extent.AsInt().value_or(0) > 0 && Proves(call.run.extent <= kShortRun);
+    if (is_short) unroll_ = static_cast<int>(Estimate(call.run.extent));
+    length_ = Specialize("length", call.run.extent, is_short);
     accumulates_ = Pass("accumulates", Cast(DType::kIndex, call.accumulates));
-    const Expr iterations = Max(call.segments.extent * (call.run.extent / unroll_), 1);
+    Expr iterations = call.run.extent / unroll_;
+    for (const TileLoop& level : call.segments) {
+      const std::string number = absl::StrCat(segments_.size());
+      segments_.push_back({Specialize("segments" + number, level.extent, false),
+                           Pass("left_segment" + number, level.left_stride),
+                           Pass("right_segment" + number, level.right_stride)});
+      iterations = iterations * level.extent;
+    }
+    iterations = Max(iterations, 1);
     const int64_t line = kCacheLineBytes / ByteWidth(call.type);
     prefetch_stride_ = Pass("prefetch_stride", Min(CeilDiv(call.prefetch_size, iterations),
                                                    line * PrefetchesPerIteration()));
@@ -40,10 +54,6 @@ class TileBuilder {
         Specialize("left_stride", call.run.left_stride, call.run.left_stride.AsInt() == 1);
     right_stride_ = Specialize("right_stride", call.run.right_stride,
                                call.run.right_stride.AsInt().has_value());
-    const bool is_one_run = call.segments.extent.AsInt() == 1;
-    segments_ = {Specialize("segments", call.segments.extent, is_one_run),
-                 Specialize("left_segment", call.segments.left_stride, is_one_run),
-                 Specialize("right_segment", call.segments.right_stride, is_one_run)};
   }
 
   Stmt Call() {
@@ -60,12 +70,12 @@ class TileBuilder {
   }
 
  private:
-  Expr Pass(const char* name, const Expr& argument) {
+  Expr Pass(const std::string& name, const Expr& argument) {
     arguments_.push_back(argument);
     return parameters_.emplace_back(Parameter(name));
   }
 
-  Expr Specialize(const char* name, const Expr& argument, bool is_built_in) {
+  Expr Specialize(const std::string& name, const Expr& argument, bool is_built_in) {
     absl::StrAppend(&variant_, "_", is_built_in ? argument.ToString() : "n");
     return is_built_in ? argument : Pass(name, argument);
   }
@@ -77,13 +87,13 @@ class TileBuilder {
   }
 
   std::shared_ptr<LoopFunction> Function(const std::string& size, Block body) const {
-    return std::make_shared<LoopFunction>(
-        LoopFunction{.name = absl::StrCat("tile_", call_.type, "_", size, "_of_", left_.size(), "x",
-                                          call_.vector_choices[0], variant_),
-                     .buffers = buffers_,
-                     .scalars = parameters_,
-                     .body = std::move(body),
-                     .is_entry_point = false});
+    return std::make_shared<LoopFunction>(LoopFunction{
+        .name = absl::StrCat("tile_", call_.type, "_dot", call_.dot_length, "_", size, "_of_",
+                             left_.size(), "x", call_.vector_choices[0], variant_),
+        .buffers = buffers_,
+        .scalars = parameters_,
+        .body = std::move(body),
+        .is_entry_point = false});
   }
 
   std::shared_ptr<LoopFunction> Dispatcher() const {
@@ -109,7 +119,15 @@ class TileBuilder {
 
   std::shared_ptr<LoopFunction> Tile(int rows, int vectors) const {
     const Expr lane = Lane(call_.lanes);
-    const Expr segment = Axis("segment", segments_.extent);
+    std::vector<Expr> segments;
+    Expr left_start = 0;
+    Expr right_start = 0;
+    for (const TileLoop& level : segments_) {
+      const Expr& segment =
+          segments.emplace_back(Axis(absl::StrCat("segment", segments.size()), level.extent));
+      left_start = left_start + segment * level.left_stride;
+      right_start = right_start + segment * level.right_stride;
+    }
     std::vector<Expr> sums;
     std::vector<Expr> earlier;
     std::vector<Store> stores;
@@ -124,12 +142,10 @@ class TileBuilder {
     const auto step = [&](const Expr& k) {
       std::vector<Expr> next;
       for (int r = 0; r < rows; ++r) {
-        const Expr left = left_[r]({segment * segments_.left_stride + k * left_stride_});
+        const Expr left = left_[r]({left_start + k * left_stride_});
         for (int v = 0; v < vectors; ++v) {
-          const Expr right = right_(
-              {segment * segments_.right_stride + k * right_stride_ + v * call_.lanes + lane});
-          const Expr& sum = sums[next.size()];
-          next.push_back(has_fma_ ? Fma(left, right, sum) : left * right + sum);
+          const Expr right = right_({right_start + k * right_stride_ + v * call_.lanes + lane});
+          next.push_back(MultiplyAdd(left, right, sums[next.size()]));
         }
       }
       return AssignAll(sums, next);
@@ -145,18 +161,27 @@ class TileBuilder {
     unrolled.push_back(Assign(fetched, fetched + prefetch_stride_));
     for (int i = 0; i < unroll_; ++i) unrolled.push_back(step(iteration * unroll_ + i));
     const Expr rest = Axis("rest", length_ % unroll_);
-    return Function(absl::StrCat(rows, "x", vectors),
-                    {If(Eq(accumulates_, 0), {AssignAll(sums, std::vector<Expr>(sums.size(), 0))},
-                        {AssignAll(sums, earlier)}),
-                     Assign(fetched, 0),
-                     For(segment, {For(iteration, std::move(unrolled)),
-                                   For(rest, {step(length_ / unroll_ * unroll_ + rest)})}),
-                     WriteAll(std::move(stores))});
+    Block run = {For(iteration, std::move(unrolled))};
+    if (rest.is(ExprKind::kConstant) || rest.extent().AsInt() != 0) {
+      run.push_back(For(rest, {step(length_ / unroll_ * unroll_ + rest)}));
+    }
+    Block body = {If(Eq(accumulates_, 0), {AssignAll(sums, std::vector<Expr>(sums.size(), 0))},
+                     {AssignAll(sums, earlier)}),
+                  Assign(fetched, 0)};
+    Append(body, Nest(segments, std::move(run)));
+    body.push_back(WriteAll(std::move(stores)));
+    return Function(absl::StrCat(rows, "x", vectors), std::move(body));
+  }
+
+  Expr MultiplyAdd(const Expr& left, const Expr& right, const Expr& sum) const {
+    if (call_.dot_length > 1)
+      return Intrinsic(absl::StrCat("dot", call_.dot_length), call_.type, {sum, left, right});
+    return has_fma_ ? Fma(left, right, sum) : left * right + sum;
   }
 
   const TileCall& call_;
   const bool has_fma_;
-  const int unroll_;
+  int unroll_;
   std::string variant_;
   std::vector<Value> buffers_;
   std::vector<Expr> parameters_;
@@ -172,10 +197,18 @@ class TileBuilder {
   Expr sums_stride_;
   Expr left_stride_;
   Expr right_stride_;
-  TileLoop segments_;
+  std::vector<TileLoop> segments_;
 };
 
 }  // namespace
+
+int DotLength(const CpuMachine& machine) {
+  const auto has = [&](const char* feature) {
+    return std::ranges::count(machine.features, feature) > 0;
+  };
+  if (machine.vector_bytes == 64) return has("avx512vnni") ? 4 : 1 + has("avx512bw");
+  return has("avxvnni") ? 4 : 1 + has("avx2");
+}
 
 int TileVectors(const CpuMachine& machine) { return machine.vector_registers / 8; }
 

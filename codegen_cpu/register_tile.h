@@ -10,11 +10,13 @@
 
 namespace weft::cpu {
 
+int DotLength(const CpuMachine& machine);
+
 // The most vectors in a row of a register tile, and the most rows of `vectors` each.
 int TileVectors(const CpuMachine& machine);
 int TileRows(int vectors, const CpuMachine& machine);
 
-// One level of a tile's inner loops. Strides count elements.
+// One level of a tile's inner loops. Strides count elements of the sums' type.
 struct TileLoop {
   Expr extent = 1;
   Expr left_stride = 0;
@@ -25,6 +27,7 @@ struct TileLoop {
 struct TileCall {
   DType type;
   int lanes;
+  int dot_length;  // Over 1, each element of an operand holds that many narrow integers.
   // The size of this tile, and the sizes that it may have, the commonest first. Each size has its
   // own exact code, which all the kernels of an image share.
   Expr rows;
@@ -37,7 +40,7 @@ struct TileCall {
   Address sums;
   Expr sums_stride;
   Expr accumulates;
-  TileLoop segments;
+  std::vector<TileLoop> segments;
   TileLoop run;
   // The tile prefetches this many elements, evenly over its steps.
   Address prefetch;

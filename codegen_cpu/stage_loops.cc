@@ -91,13 +91,7 @@ Block AlongInnerAxis(const Stage& stage, const CpuMachine& machine) {
   Tuple total = Registers(stage, 0, lanes);
   for (int copy = 1; copy < unroll; ++copy)
     total = Combine(stage, total, Registers(stage, copy, lanes));
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    Tuple other = total;
-    for (Expr& member : other) member = Shuffle(member, distance);
-    total = Combine(stage, total, other);
-  }
-  for (Expr& member : total) member = FirstLane(member);
-  body.push_back(WriteAll(StoresWith(stage, total)));
+  body.push_back(WriteAll(StoresWith(stage, MergeLanes(stage, total))));
   return Nest(stage.axes, std::move(body));
 }
 

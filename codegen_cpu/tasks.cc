@@ -21,6 +21,7 @@ Kernel CutIntoTasks(Stage stage, const CpuMachine& machine) {
   const int64_t lanes = machine.vector_bytes / 4;
   const bool is_serial = stage.primitive == Primitive::kSerial;
   const auto transposed = TransposedAxis(stage, machine);
+  const auto sliding = SlidingAxis(stage);
   int64_t steps = is_serial ? kStepsPerTask / 16 : Estimate(Product(Extents(stage.inner_axes)));
   // A transposing task is a square, so that it uses the whole of each cache line on both sides.
   if (transposed) steps *= lanes * kVectorsPerRun;
@@ -30,14 +31,14 @@ Kernel CutIntoTasks(Stage stage, const CpuMachine& machine) {
   std::vector<Expr> local_axes;
   for (auto axis = stage.axes.rbegin(); axis != stage.axes.rend(); ++axis) {
     const bool has_vectors =
-        axis == stage.axes.rbegin() && !is_serial && !VectorizesInnerAxis(stage);
+        axis == stage.axes.rbegin() && !is_serial && (sliding || !VectorizesInnerAxis(stage));
     int64_t length = static_cast<int64_t>(std::bit_floor(
         static_cast<uint64_t>(std::max<int64_t>(kStepsPerTask / std::max<int64_t>(steps, 1), 1))));
     if (has_vectors || *axis == transposed) length = std::max(length, lanes * kVectorsPerRun);
     const Expr& extent = axis->extent();
-    const bool is_whole = extent.bounds().upper < 2 * length;
+    const bool is_whole = extent.bounds().upper < 2 * length || *axis == sliding;
     if (*axis != transposed)
-      steps *= is_whole ? extent.bounds().upper : std::min(length, Estimate(extent));
+      steps *= is_whole ? Estimate(extent) : std::min(length, Estimate(extent));
     if (is_whole) {
       local_axes.insert(local_axes.begin(), *axis);
       continue;

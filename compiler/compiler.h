@@ -15,30 +15,26 @@ namespace weft {
 
 struct CompileOptions {
   std::string target = "cpu";
-  std::string cpu; // An LLVM processor name. By default, this machine's.
+  std::string cpu;  // An LLVM processor name. By default, this machine's.
   std::string gpu;
   int optimization_level = 3;
   bool assume_shapes = true;
-  bool exact_math =
-      false; // Turns off rewrites that trade rounding error for speed.
-  const Registry *registry = nullptr; // By default, the standard operators.
+  bool exact_math = false;             // Turns off rewrites that trade rounding error for speed.
+  const Registry* registry = nullptr;  // By default, the standard operators.
 
   // Optional observers.
-  std::function<void(const std::string &pass, const Module &after,
-                     double seconds)>
-      after_pass;
+  std::function<void(const std::string& pass, const Module& after, double seconds)> after_pass;
   DumpSink dump;
 };
 
 // The contents of a .weftx file.
-absl::StatusOr<std::string> Compile(Module module,
-                                    const CompileOptions &options = {});
+absl::StatusOr<std::string> Compile(Module module, const CompileOptions& options = {});
 
 // Runs the named passes, verifying after each.
-absl::Status RunPasses(Module &module, const std::vector<std::string> &names,
-                       const CompileOptions &options = {});
+absl::Status RunPasses(Module& module, const std::vector<std::string>& names,
+                       const CompileOptions& options = {});
 std::vector<std::string> PassNames();
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_COMPILER_COMPILER_H_
+#endif  // WEFT_COMPILER_COMPILER_H_

@@ -117,6 +117,7 @@ std::optional<Expr> SimplifyArithmetic(ExprKind kind, const Expr& a, const Expr&
   if (kind == kMul && IsOne(a)) return b;
   if ((kind == kSub || (kind == kAdd && !is_float)) && IsZero(b)) return a;
   if (kind == kAdd && !is_float && IsZero(a)) return b;
+  if (kind == kAdd && !is_float && a.is(kSub) && a.operand(1) == b) return a.operand(0);
   if (kind == kNeg && a.is(kNeg)) return a.operand(0);
   if (kind == kDiv && is_float && b.is(kConstant)) {
     int exponent = 0;

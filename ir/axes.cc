@@ -114,6 +114,24 @@ std::optional<Expr> StrideOf(const Expr& offset, const Expr& axis) {
   return linear->stride;
 }
 
+std::optional<Expr> SlidingAxis(const Stage& stage) {
+  constexpr int64_t kWidestWindow = 15;
+  if (stage.primitive != Primitive::kReduce || stage.axes.size() < 2 ||
+      stage.accumulators.empty() || stage.inner_axes.empty() ||
+      stage.inner_axes.back().extent().AsInt().value_or(kWidestWindow + 1) > kWidestWindow) {
+    return std::nullopt;
+  }
+  const Expr& axis = stage.axes[stage.axes.size() - 2];
+  for (const Expr& load : Collect(stage.accumulators[0].element, kLoad)) {
+    const bool slides = std::ranges::any_of(load.indices(), [&](const Expr& index) {
+      return Contains(index, axis) && Contains(index, stage.inner_axes.back());
+    });
+    if (slides && load.indices().size() > 1 && load.indices().back() == stage.axes.back())
+      return axis;
+  }
+  return std::nullopt;
+}
+
 Substitution AsDigitsOf(const std::vector<Expr>& axes, const Expr& number) {
   const Indices digits = Unflatten(Extents(axes), number);
   Substitution substitution;

@@ -33,6 +33,10 @@ void MergeAxes(Stage& stage);
 // How far an offset moves with each step of `axis`, if that is the same everywhere.
 std::optional<Expr> StrideOf(const Expr& offset, const Expr& axis);
 
+// The second last axis of a Reduce, if a short window slides along it while the last axis runs
+// through memory, as in a depthwise convolution over channels-last.
+std::optional<Expr> SlidingAxis(const Stage& stage);
+
 // Sets `axes` to the digits of `number`, the last of them fastest.
 Substitution AsDigitsOf(const std::vector<Expr>& axes, const Expr& number);
 

@@ -55,6 +55,20 @@ std::optional<Expr> AsStridedLoad(const Expr& factor, const Stage& stage) {
   return factor;
 }
 
+std::pair<DType, DType> DotOperandTypes(const TargetCosts& costs) {
+  if (costs.dot_length == 4) return {DType::kU8, DType::kI8};
+  return {DType::kI16, DType::kI16};
+}
+
+int DotLength(const Contraction& product, const TargetCosts& costs) {
+  const bool widens = product.left.type() == DType::kI32 && product.left.is(ExprKind::kCast) &&
+                      product.right.is(ExprKind::kCast);
+  return widens && DotOperandTypes(costs) ==
+                       std::pair(product.left.operand(0).type(), product.right.operand(0).type())
+             ? costs.dot_length
+             : 1;
+}
+
 int64_t PanelWidth(const Contraction& product, const TargetCosts& costs) {
   const int64_t lanes = costs.vector_bytes / std::max(ByteWidth(product.right.type()), 4);
   const auto vectors = CeilDiv(Product(Extents(product.columns)), lanes).AsInt();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "ir/expr.h"
@@ -29,6 +30,12 @@ bool ReadsOnlyConstants(const Expr& x);
 // The load behind a factor that is, casts aside, an unmasked load at an offset that is affine in
 // the stage's inner axes.
 std::optional<Expr> AsStridedLoad(const Expr& factor, const Stage& stage);
+
+// The types of the left and right operands that `costs.dot_length` applies to.
+std::pair<DType, DType> DotOperandTypes(const TargetCosts& costs);
+
+// `costs.dot_length` if the factors are casts from those types, else 1.
+int DotLength(const Contraction& product, const TargetCosts& costs);
 
 // The number of columns in each panel of a packed right operand.
 int64_t PanelWidth(const Contraction& product, const TargetCosts& costs);

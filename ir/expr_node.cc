@@ -50,7 +50,8 @@ Bounds InferBounds(const ExprNode& node) {
       return {0, node.lanes - 1};
     case kVar:
       if (node.operands.empty()) return widest;
-      return {0, IsInfinite(of(0).upper) ? kPlusInfinity : std::max<int64_t>(of(0).upper - 1, 0)};
+      // An axis that may be empty must not vanish from an index, or the load could leave its loop.
+      return {0, IsInfinite(of(0).upper) ? kPlusInfinity : std::max<int64_t>(of(0).upper - 1, 1)};
     case kCast:
       return of(0).lower >= widest.lower && of(0).upper <= widest.upper ? of(0) : widest;
     case kSelect:
@@ -134,7 +135,7 @@ Expr Seal(ExprNode node) {
 
   node.bounds = InferBounds(node);
   if (node.bounds.lower == node.bounds.upper && !IsInfinite(node.bounds.lower) &&
-      node.kind != kConstant && node.kind != kVar && !node.has_checks) {
+      node.kind != kConstant && !node.has_checks) {
     return Expr(Scalar::FromInt(node.type, node.bounds.lower));
   }
   return Expr(std::make_shared<const ExprNode>(std::move(node)));

@@ -22,9 +22,8 @@
 
 namespace weft {
 
-using Attribute =
-    std::variant<int64_t, double, std::string, std::vector<int64_t>,
-                 std::vector<double>, std::vector<std::string>, Tensor>;
+using Attribute = std::variant<int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>, std::vector<std::string>, Tensor>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node;
@@ -34,7 +33,7 @@ struct Node;
 struct Region {
   std::vector<Value> parameters;
   std::vector<Node> nodes;
-  std::vector<Value> results; // May repeat, or be parameters or literals.
+  std::vector<Value> results;  // May repeat, or be parameters or literals.
 };
 
 struct Node {
@@ -97,15 +96,15 @@ struct Module {
 Node KernelNode(Kernel kernel, std::vector<std::string> locations);
 
 // Recomputes a kernel node's inputs and outputs, after a change to its kernel.
-void Refresh(Node &node);
+void Refresh(Node& node);
 
 // Replaces each value that `node` reads by one of the same rank and element
 // type.
-void MapInputs(Node &node, const std::function<Value(const Value &)> &map);
+void MapInputs(Node& node, const std::function<Value(const Value&)>& map);
 
 // Calls `visit` on `region` and on all those inside it, innermost first.
-void ForEachRegion(Region &region, const std::function<void(Region &)> &visit);
+void ForEachRegion(Region& region, const std::function<void(Region&)>& visit);
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_IR_GRAPH_H_
+#endif  // WEFT_IR_GRAPH_H_

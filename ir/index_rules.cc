@@ -1,5 +1,6 @@
 #include "ir/index_rules.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -77,6 +78,31 @@ Expr FloorMod(const Expr& a, const Expr& b) {
   return Seal(kFloorMod, DType::kIndex, {rest, b});
 }
 
+int64_t CountTermsWith(const Polynomial& x, ExprKind kind) {
+  return std::ranges::count_if(x.terms(), [&](const Monomial& term) {
+    return std::ranges::count(term.atoms, kind, &Expr::kind) > 0;
+  });
+}
+
+// Undoes an Unflatten: writing a % b as a - a / b * b lets it cancel against a / b * b.
+Polynomial JoinDigits(const Polynomial& sum) {
+  const auto divisions = [](const Polynomial& x) {
+    return CountTermsWith(x, kFloorDiv) + CountTermsWith(x, kFloorMod);
+  };
+  if (divisions(sum) < 2) return sum;
+  for (const Monomial& term : sum.terms()) {
+    const auto digit = std::ranges::find(term.atoms, kFloorMod, &Expr::kind);
+    if (digit == term.atoms.end()) continue;
+    const Polynomial a(digit->operand(0));
+    const Polynomial b(digit->operand(1));
+    const Polynomial quotient(FloorDiv(digit->operand(0), digit->operand(1)));
+    const Polynomial scale = Divide(Polynomial({term}), Polynomial(*digit)).quotient;
+    const Polynomial joined = sum + scale * (a - quotient * b - Polynomial(*digit));
+    if (divisions(joined) < divisions(sum)) return JoinDigits(joined);
+  }
+  return sum;
+}
+
 bool ProvesAtMost(const Expr& a, const Expr& b) {
   return a.bounds().upper < b.bounds().lower || (Polynomial(b) - Polynomial(a)).IsNonNegative();
 }
@@ -135,7 +161,7 @@ Expr ApplyToIndices(ExprKind kind, const std::vector<Expr>& operands) {
       for (size_t i = 1; i < operands.size(); ++i) {
         result = kind == kAdd ? result + Polynomial(operands[i]) : result * Polynomial(operands[i]);
       }
-      return result.ToExpr();
+      return (kind == kAdd ? JoinDigits(result) : result).ToExpr();
     }
     case kSub:
       return (Polynomial(a) - Polynomial(b)).ToExpr();

@@ -70,6 +70,16 @@ Tuple Accumulate(const Stage& stage, Tuple state, const std::vector<Expr>& axes,
   return state;
 }
 
+Tuple MergeLanes(const Stage& stage, Tuple state) {
+  for (int distance = state[0].lanes() / 2; distance > 0; distance /= 2) {
+    Tuple other = state;
+    for (Expr& member : other) member = Shuffle(member, distance);
+    state = Combine(stage, state, other);
+  }
+  for (Expr& member : state) member = FirstLane(member);
+  return state;
+}
+
 Tuple Registers(const Stage& stage, size_t copy, int lanes) {
   return Members(stage, &Accumulator::state, [&](const Expr& state) {
     return Local(absl::StrCat(state.name(), "_", copy), state.type(), lanes);

@@ -29,6 +29,8 @@ Tuple Combine(const Stage& stage, const Tuple& state, const Tuple& incoming);
 // `state` after every step over `axes`, which have constant extents. `place` maps each element.
 Tuple Accumulate(const Stage& stage, Tuple state, const std::vector<Expr>& axes,
                  const ExprMapper& place);
+// The scalar state that combines all the lanes of `state`.
+Tuple MergeLanes(const Stage& stage, Tuple state);
 // Locals for partial state number `copy`.
 Tuple Registers(const Stage& stage, size_t copy, int lanes);
 std::vector<Store> StoresWith(const Stage& stage, const Tuple& state);

@@ -146,12 +146,7 @@ Polynomial::Polynomial(std::vector<Monomial> terms) {
       terms_.push_back(std::move(term));
     }
   }
-  // An axis of extent 0 has no value but 0, and sealing its product would make it a constant.
-  std::erase_if(terms_, [](const Monomial& term) {
-    return term.coefficient == 0 || std::ranges::any_of(term.atoms, [](const Expr& atom) {
-             return atom.bounds().lower == 0 && atom.bounds().upper == 0 && !atom.has_loads();
-           });
-  });
+  std::erase_if(terms_, [](const Monomial& term) { return term.coefficient == 0; });
 }
 
 Expr Polynomial::ToExpr() const {

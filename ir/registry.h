@@ -22,15 +22,15 @@ struct OperatorCall {
   Attributes attributes;
   int output_count = 1;
 
-  bool has_input(int i) const {
-    return i < std::ssize(inputs) && inputs[i].defined();
-  }
-  const Value &input(int i) const;
+  bool has_input(int i) const { return i < std::ssize(inputs) && inputs[i].defined(); }
+  const Value& input(int i) const;
 
   bool has(std::string_view name) const { return attributes.contains(name); }
   // T is an alternative of Attribute.
-  template <typename T> const T &Get(std::string_view name) const;
-  template <typename T> T Get(std::string_view name, T fallback) const {
+  template <typename T>
+  const T& Get(std::string_view name) const;
+  template <typename T>
+  T Get(std::string_view name, T fallback) const {
     return has(name) ? Get<T>(name) : fallback;
   }
 };
@@ -41,11 +41,11 @@ struct Operator {
   std::vector<std::string> attributes;
   // Emits primitives or calls other operators. It returns at least
   // `output_count` values.
-  std::function<std::vector<Value>(Builder &, const OperatorCall &)> define;
+  std::function<std::vector<Value>(Builder&, const OperatorCall&)> define;
 };
 
 using Registry = std::map<std::string, Operator, std::less<>>;
 
-} // namespace weft
+}  // namespace weft
 
-#endif // WEFT_IR_REGISTRY_H_
+#endif  // WEFT_IR_REGISTRY_H_

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_join.h"
 #include "base/error.h"
-#include "ir/algebra.h"
 #include "ir/expr_node.h"
 
 namespace weft {
@@ -15,31 +14,6 @@ namespace {
 int64_t NextId() {
   static std::atomic<int64_t> next = 0;
   return next++;
-}
-
-size_t CountDivisions(const Expr& x) {
-  return std::ranges::count_if(Terms(x), [](const Expr& term) {
-    const auto divides = [](const Expr& atom) {
-      return atom.is(ExprKind::kFloorDiv) || atom.is(ExprKind::kFloorMod);
-    };
-    return divides(term) ||
-           (term.is(ExprKind::kMul) && std::ranges::any_of(term.operands(), divides));
-  });
-}
-
-// Undoes an Unflatten: writing a % b as a - a / b * b lets it cancel against a / b * b.
-Expr JoinDigits(Expr offset, const Expr& digit) {
-  for (const Expr& term : Terms(digit)) {
-    for (const Expr& atom : term.is(ExprKind::kMul) ? term.operands() : std::vector{term}) {
-      if (!atom.is(ExprKind::kFloorMod)) continue;
-      const Expr& a = atom.operand(0);
-      const Expr& b = atom.operand(1);
-      const Expr scale = ExactQuotient(term, atom).value_or(0);
-      const Expr joined = offset + scale * (a - a / b * b - atom);
-      if (CountDivisions(joined) < CountDivisions(offset)) offset = joined;
-    }
-  }
-  return offset;
 }
 
 std::optional<Expr> ReadLiteral(const Value& value, const Indices& indices) {
@@ -156,7 +130,7 @@ Expr FlatOffset(const Shape& shape, const Indices& indices) {
   if (indices.empty()) return 0;
   Expr offset = indices[0];
   for (size_t i = 1; i < indices.size(); ++i) {
-    offset = JoinDigits(offset * shape[i] + indices[i], indices[i]);
+    offset = offset * shape[i] + indices[i];
   }
   return offset;
 }

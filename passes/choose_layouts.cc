@@ -21,6 +21,10 @@ std::vector<Expr> Permute(const std::vector<Expr>& items, const Order& order) {
   return result;
 }
 
+ExprMapper LoadPermuted(const Value& buffer, const Order& order) {
+  return [=](const Expr& load) { return buffer(Permute(FullIndices(load), order), load.mask()); };
+}
+
 // Moves to the end the dimensions that vary with `axes`, unless they lead no other that varies.
 std::optional<Order> MoveLast(const Indices& indices, const std::vector<Expr>& axes) {
   Order order(indices.size());
@@ -73,7 +77,10 @@ class LayoutChooser {
     if (const auto product = AsContraction(stage)) return product->columns;
     std::vector<Expr> loads = LoadsOf(stage);
     const auto largest = LargestLoad(loads);
-    if (!largest || !permuted_.contains(largest->buffer())) return {};
+    // A broadcast source says nothing of the axes that it lacks.
+    const auto lacks = [&](const Expr& axis) { return !Contains(*largest, axis); };
+    if (!largest || FlatOffset(*largest).has_loads() || std::ranges::any_of(stage.axes, lacks))
+      return {};
     const Indices indices = WithoutConstants(largest->indices());
     std::vector<Expr> axes = stage.axes;
     std::erase_if(
@@ -81,37 +88,21 @@ class LayoutChooser {
     return axes;
   }
 
-  bool IsPrivate(const Value& buffer) const {
-    return !flow_.is_result(buffer) && std::ranges::all_of(flow_.readers(buffer), [&](int reader) {
-      return region_.nodes[reader].kind == Node::Kind::kKernel;
-    });
-  }
-
   void ChooseOutputs(Stage& stage) {
     const std::vector<Expr> fast = FastAxes(stage);
     for (const Value& buffer : WrittenBy(stage)) {
       const auto order =
           MoveLast(std::ranges::find(stage.stores, buffer, &Store::buffer)->indices, fast);
-      if (!order || !IsPrivate(buffer)) continue;
+      if (!order || !OnlyKernelsRead(region_, flow_, buffer)) continue;
       const Value permuted(Type{buffer.dtype(), Permute(buffer.shape(), *order)}, buffer.label());
-      permuted_.insert(permuted);
+
       for (Store& store : stage.stores) {
         if (store.buffer != buffer) continue;
         store.buffer = permuted;
         store.indices = Permute(store.indices, *order);
       }
-      for (int position : flow_.readers(buffer)) {
-        Node& reader = region_.nodes[position];
-        for (Stage& reading : reader.kernel.stages) Redirect(reading, buffer, permuted, *order);
-        Refresh(reader);
-      }
+      RedirectLoads(region_, flow_, buffer, LoadPermuted(permuted, *order));
     }
-  }
-
-  static void Redirect(Stage& stage, const Value& from, const Value& to, const Order& order) {
-    ReplaceLoads(stage, from, [&](const Expr& load) {
-      return to(Permute(FullIndices(load), order), load.mask());
-    });
   }
 
   static void OrderAxes(Stage& stage) {
@@ -136,13 +127,12 @@ class LayoutChooser {
       if (!weights.is_literal() || !order || FlatOffset(load).has_loads()) continue;
       const Indices i = MakeAxes("i", weights.shape());
       nodes.push_back(MapNode(Permute(i, *order), weights(i), locations));
-      Redirect(stage, weights, nodes.back().outputs[0], *order);
+      ReplaceLoads(stage, weights, LoadPermuted(nodes.back().outputs[0], *order));
     }
   }
 
   Region& region_;
   const Dataflow flow_;
-  absl::flat_hash_set<Value> permuted_;
 };
 
 }  // namespace

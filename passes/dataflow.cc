@@ -86,6 +86,21 @@ void ReplaceLoads(Stage& stage, const Value& buffer, const ExprMapper& replace) 
           }));
 }
 
+bool OnlyKernelsRead(const Region& region, const Dataflow& flow, const Value& buffer) {
+  return !flow.is_result(buffer) && std::ranges::all_of(flow.readers(buffer), [&](int reader) {
+    return region.nodes[reader].kind == Node::Kind::kKernel;
+  });
+}
+
+void RedirectLoads(Region& region, const Dataflow& flow, const Value& buffer,
+                   const ExprMapper& replace) {
+  for (int position : flow.readers(buffer)) {
+    Node& reader = region.nodes[position];
+    for (Stage& stage : reader.kernel.stages) ReplaceLoads(stage, buffer, replace);
+    Refresh(reader);
+  }
+}
+
 Node MapNode(const Indices& indices, const Expr& value, const std::vector<std::string>& locations) {
   const Value buffer(Type{value.type(), Extents(indices)});
   return KernelNode(

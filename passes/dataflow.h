@@ -49,6 +49,13 @@ std::vector<Expr> LoadsFrom(const Stage& stage, const Value& buffer);
 // Replaces each load from `buffer`.
 void ReplaceLoads(Stage& stage, const Value& buffer, const ExprMapper& replace);
 
+// Whether no one outside the region's kernels sees `buffer`, so that its form is theirs to choose.
+bool OnlyKernelsRead(const Region& region, const Dataflow& flow, const Value& buffer);
+
+// ReplaceLoads, in every reader of such a buffer.
+void RedirectLoads(Region& region, const Dataflow& flow, const Value& buffer,
+                   const ExprMapper& replace);
+
 // A node whose Map stores `value` at `indices` of a new buffer, which they span.
 Node MapNode(const Indices& indices, const Expr& value, const std::vector<std::string>& locations);
 

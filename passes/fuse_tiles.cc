@@ -18,8 +18,11 @@ constexpr size_t kMostStages = 16;
 // Less work than this is not worth sharing between threads, so it may all be one tile.
 constexpr int64_t kSmallSteps = 1 << 16;
 // A row with more work than this leaves too few tiles, unless rows are known to be many.
-constexpr int64_t kLongRowSteps = 1 << 18;
-constexpr int64_t kManyRows = 32;
+constexpr int64_t kLongRowSteps = 1 << 16;
+constexpr int64_t kManyRows = 12;
+constexpr int64_t kStepsPerTile = 1 << 14;
+// A multiply-add in a register tile is this much quicker than a step of any other stage.
+constexpr int64_t kContractSpeedup = 8;
 
 // One stage of a group, and its own name for each of the group's shared axes.
 struct Member {
@@ -58,9 +61,23 @@ int64_t RowBytes(const Group& group) {
   return std::max<int64_t>(bytes, 1);
 }
 
+int64_t Steps(const Group& group) {
+  int64_t steps = 0;
+  for (const Member& member : group) {
+    const bool is_contract = member.stage->primitive == Primitive::kContract;
+    steps += Estimate(StepsOf(*member.stage)) / (is_contract ? kContractSpeedup : 1);
+  }
+  return steps;
+}
+
+int64_t StepsPerRow(const Group& group) {
+  return Steps(group) / std::max<int64_t>(Estimate(Product(Extents(group[0].shared))), 1) + 1;
+}
+
 // Whether a stage keeps its speed when `axis` is cut into tiles.
 bool CanShare(const Stage& stage, const Expr& axis, const std::vector<Expr>& shared) {
   if (const auto product = AsContraction(stage)) return !Has(product->columns, axis);
+  if (const auto sliding = SlidingAxis(stage)) return axis != sliding && axis != stage.axes.back();
   // The last axis carries the vectors, unless the stage makes one number a row.
   const bool is_per_row =
       std::ranges::all_of(stage.axes, [&](const Expr& x) { return Has(shared, x); });
@@ -110,7 +127,8 @@ class TileFuser {
     const Stage& stage = *SoleStage(nodes_[root]);
     Group group = {{root, &stage, stage.axes}};
     std::erase_if(group[0].shared, [&](const Expr& axis) {
-      return stage.primitive != Primitive::kReduce && !CanShare(stage, axis, {});
+      return (stage.primitive != Primitive::kReduce || SlidingAxis(stage)) &&
+             !CanShare(stage, axis, {});
     });
     std::priority_queue<int> candidates;
     const auto consider_inputs = [&](int position) {
@@ -172,11 +190,12 @@ class TileFuser {
 
   bool IsProfitable(const Group& group, const Group& before) const {
     const Shape shared = Extents(group[0].shared);
-    int64_t steps = 0;
-    for (const Member& member : group) steps += Estimate(StepsOf(*member.stage));
-    const bool is_small = steps <= kSmallSteps;
+    const bool is_small = Steps(group) <= kSmallSteps;
     // Larger tiles would spoil what the stages so far have gained.
-    if (before.size() > 1 && shared.size() < before[0].shared.size() && !is_small) return false;
+    if (before.size() > 1 && shared.size() < before[0].shared.size() && !is_small &&
+        !SlidingAxis(*group.back().stage)) {
+      return false;
+    }
     for (const Member& member : std::span(group).subspan(1)) {
       for (const Store& store : member.stage->stores) {
         // Scratch may grow with one size that is known only at run time, but not with two.
@@ -186,8 +205,7 @@ class TileFuser {
     }
     if (RowBytes(group) > costs_.tile_bytes) return false;
     if (shared.empty()) return is_small;
-    return steps / std::max<int64_t>(Estimate(Product(shared)), 1) <= kLongRowSteps ||
-           Estimate(Product(shared), 1) >= kManyRows;
+    return StepsPerRow(group) <= kLongRowSteps || Estimate(Product(shared), 1) >= kManyRows;
   }
 
   // How many of the last shared axes can be counted as one run of rows.
@@ -206,12 +224,18 @@ class TileFuser {
 
   int64_t RowsPerTile(const Group& group) const {
     const int64_t fitting = costs_.tile_bytes / RowBytes(group);
-    const bool has_contract = std::ranges::any_of(
-        group, [](const Member& member) { return AsContraction(*member.stage).has_value(); });
-    if (has_contract)
-      return std::clamp<int64_t>(fitting / costs_.tile_rows, 1, 4) * costs_.tile_rows;
+    for (const Member& member : group) {
+      const auto product = AsContraction(*member.stage);
+      if (!product) continue;
+      std::vector<Expr> whole = product->rows;
+      std::erase_if(whole, [&](const Expr& axis) { return Has(member.shared, axis); });
+      const int64_t rows = std::max<int64_t>(Estimate(Product(Extents(whole))), 1);
+      const int64_t register_tiles = std::clamp<int64_t>(fitting * rows / costs_.tile_rows, 1, 4);
+      return std::max<int64_t>(register_tiles * costs_.tile_rows / rows, 1);
+    }
     // With no operand to reuse, a tile only needs to hide its overhead.
-    return std::clamp<int64_t>(fitting / 8, 1, 256);
+    return std::clamp<int64_t>(std::min(fitting / 8, kStepsPerTile / StepsPerRow(group)), 1,
+                               costs_.most_tile_rows);
   }
 
   Kernel Tile(const Group& group) const {

@@ -35,8 +35,8 @@ bool ReadsOnce(const Stage& reader, const std::vector<Expr>& loads) {
 
 // A register tile loads the left operand in place. The right one is packed, which can also do a
 // little arithmetic.
-bool KeepsOperandsPlain(const Stage& before, const Stage& after, Weight weight,
-                        const Value& buffer) {
+bool KeepsOperandsPlain(const Stage& before, const Stage& after, Weight weight, const Value& buffer,
+                        const TargetCosts& costs) {
   const auto old_product = AsContraction(before);
   if (!old_product) return true;
   const auto product = AsContraction(after);
@@ -46,10 +46,14 @@ bool KeepsOperandsPlain(const Stage& before, const Stage& after, Weight weight,
                                [&](const Expr& load) { return load.buffer() == buffer; });
   };
   if (reads_buffer(old_product->right) && weight == Weight::kCostly) return false;
+  const Expr& left = product->left.is(ExprKind::kCast) ? product->left.operand(0) : product->left;
+  if (costs.gathers_operands && left.is(ExprKind::kLoad) && !FlatOffset(left).has_loads())
+    return true;
   return AsStridedLoad(product->left, after) || product->left == old_product->left;
 }
 
-std::optional<Stage> Inline(const Stage& map, const Stage& reader, bool is_sole_reader) {
+std::optional<Stage> Inline(const Stage& map, const Stage& reader, bool is_sole_reader,
+                            const TargetCosts& costs) {
   const Store& store = map.stores[0];
   const std::vector<Expr> loads = LoadsFrom(reader, store.buffer);
   if (loads.empty()) return reader;
@@ -66,13 +70,13 @@ std::optional<Stage> Inline(const Stage& map, const Stage& reader, bool is_sole_
   ReplaceLoads(result, store.buffer, [&](const Expr& load) { return InlineLoad(map, load); });
   const size_t size = Subexpressions(ExprsOf(result)).size();
   if (size > kLargestStage && size > Subexpressions(ExprsOf(reader)).size()) return std::nullopt;
-  if (!KeepsOperandsPlain(reader, result, weight, store.buffer)) return std::nullopt;
+  if (!KeepsOperandsPlain(reader, result, weight, store.buffer, costs)) return std::nullopt;
   return result;
 }
 
 // Goes backwards, so that a value's readers have merged by the time it is reached: in
 // x * sigmoid(x), x has one reader once the sigmoid is inlined.
-void InlineRegion(Region& region) {
+void InlineRegion(Region& region, const TargetCosts& costs) {
   Dataflow flow(region);
   for (int position = static_cast<int>(region.nodes.size()) - 1; position >= 0; --position) {
     Node& node = region.nodes[position];
@@ -89,7 +93,7 @@ void InlineRegion(Region& region) {
       }
       flow.Remove(reader_position, reader);
       for (Stage& stage : reader.kernel.stages) {
-        auto inlined = Inline(*map, stage, readers.size() == 1 && !flow.is_result(buffer));
+        auto inlined = Inline(*map, stage, readers.size() == 1 && !flow.is_result(buffer), costs);
         is_needed |= !inlined;
         if (inlined) stage = *std::move(inlined);
       }
@@ -107,8 +111,8 @@ void InlineRegion(Region& region) {
 
 }  // namespace
 
-void InlineMaps(Function& function, const PassContext& /*context*/) {
-  ForEachRegion(function.body, InlineRegion);
+void InlineMaps(Function& function, const PassContext& context) {
+  ForEachRegion(function.body, [&](Region& region) { InlineRegion(region, context.costs); });
 }
 
 }  // namespace weft

@@ -13,7 +13,10 @@
 #include "passes/hoist_weights.h"
 #include "passes/inline_maps.h"
 #include "passes/legalize.h"
+#include "passes/narrow_broadcasts.h"
+#include "passes/narrow_products.h"
 #include "passes/pack_operands.h"
+#include "passes/split_reductions.h"
 #include "passes/use_winograd.h"
 
 namespace weft {
@@ -29,7 +32,10 @@ std::span<const NamedPass> NamedPasses() {
       {"hoist_weights", HoistWeights},
       {"inline_maps", InlineMaps},
       {"legalize", Legalize},
+      {"narrow_broadcasts", NarrowBroadcasts},
+      {"narrow_products", NarrowProducts},
       {"pack_operands", PackOperands},
+      {"split_reductions", SplitReductions},
       {"use_winograd", UseWinograd},
   };
   return kPasses;

@@ -26,58 +26,120 @@ Indices UsedBy(const Expr& factor, Indices axes) {
 
 class Packer {
  public:
-  Packer(const Node& node, const TargetCosts& costs, std::vector<Node>& nodes)
-      : node_(node), stage_(node.kernel.stages[0]), costs_(costs), nodes_(nodes) {}
+  Packer(Node& node, Contraction product, const TargetCosts& costs, std::vector<Node>& nodes)
+      : locations_(node.locations),
+        stage_(node.kernel.stages[0]),
+        product_(std::move(product)),
+        costs_(costs),
+        width_(PanelWidth(product_, costs)),
+        dot_(stage_.inner_axes.empty() ? 1 : DotLength(product_, costs)),
+        nodes_(nodes) {}
 
-  Expr Left(const Contraction& product) {
-    const auto load = AsStridedLoad(product.left, stage_);
-    if (load == product.left) return product.left;
-    if (load) {  // Converting the buffer as it lies avoids repeating overlapping windows.
-      const Indices i = MakeAxes("i", load->buffer().shape());
-      const Expr element = Substitute(product.left, {{*load, load->buffer()(i)}});
-      return Emit(i, element)(FullIndices(*load));
+  void Run() {
+    const DType type = product_.left.type();
+    if (dot_ > 1) GroupInnerAxis();
+    if (costs_.gathers_operands && product_.right.is(ExprKind::kCast)) {
+      product_.right = Expr(product_.right.operand(0));
     }
-    Indices axes = UsedBy(product.left, stage_.axes);
-    Extend(axes, stage_.inner_axes);
-    return Emit(axes, product.left)(axes);
-  }
-
-  Expr Right(const Contraction& product) {
-    const int64_t width = PanelWidth(product, costs_);
-    const Expr& column = product.columns[0];
-    const Expr& columns = column.extent();
-    if (IsOnePanel(product, width)) return product.right;
-    const Expr panel = Axis("panel", CeilDiv(columns, width));
-    const Expr lane = Axis("lane", width);
-    const Expr packed_column = panel * width + lane;
-    const Expr element = Substitute(product.right, {{column, packed_column}});
-    const auto indices = [&](const Expr& outer, const Expr& inner) {
-      Indices result = UsedBy(product.right, product.batch);
-      result.push_back(outer);
-      Extend(result, stage_.inner_axes);
-      result.push_back(inner);
-      return result;
-    };
-    const Value packed = Emit(indices(panel, lane), When(packed_column < columns, element, 0));
-    return packed(indices(column / width, column % width));
+    const Expr left = costs_.gathers_operands ? product_.left : Cast(type, Left());
+    stage_.accumulators[0].element = left * Cast(type, Right());
   }
 
  private:
+  // Splits off a last inner axis of `dot_` narrow elements, which must lie side by side.
+  void GroupInnerAxis() {
+    const Expr axis = stage_.inner_axes.back();
+    const Expr group = Axis("group", CeilDiv(axis.extent(), dot_));
+    const Expr member = Axis("member", dot_);
+    const Expr position = group * dot_ + member;
+    for (Expr* factor : {&product_.left, &product_.right}) {
+      *factor =
+          When(position < axis.extent(), Substitute(factor->operand(0), {{axis, position}}), 0);
+    }
+    stage_.inner_axes.back() = group;
+    stage_.inner_axes = WithoutConstants(stage_.inner_axes);
+    stage_.inner_axes.push_back(member);
+  }
+
+  Expr Left() {
+    const Expr& left = product_.left;
+    auto load = AsStridedLoad(left, stage_);
+    if (load && dot_ > 1 && StrideOf(FlatOffset(*load), stage_.inner_axes.back()) != Expr(1))
+      load.reset();
+    if (load == left) return left;
+    if (load) {  // Converting the buffer as it lies avoids repeating overlapping windows.
+      const Indices i = MakeAxes("i", load->buffer().shape());
+      return Emit(i, Substitute(left, {{*load, load->buffer()(i)}}))(FullIndices(*load));
+    }
+    Indices axes = UsedBy(left, stage_.axes);
+    Extend(axes, stage_.inner_axes);
+    return Emit(axes, left)(axes);
+  }
+
+  Expr Right() {
+    if (IsOnePanel()) return product_.right;
+    // Where the number of rows is known only at run time, so is whether to pack.
+    const Expr packs = ReadsOnlyConstants(product_.right) || dot_ > 1
+                           ? true
+                           : Product(Extents(product_.rows)) >= kFewestRowsToPack;
+    const Expr& column = product_.columns[0];
+    const Expr panel = Axis("panel", Select(packs, CeilDiv(column.extent(), width_), 0));
+    const Expr lane = Axis("lane", width_);
+    const Expr packed_column = panel * width_ + lane;
+    Substitution source = {{column, packed_column}};
+    Indices written;
+    Indices read;
+    for (const Expr& axis : UsedBy(product_.right, product_.batch)) {
+      // Heads that share a matrix share its panels.
+      const Expr sharers = Sharers(axis);
+      written.push_back(Axis(axis.name(), axis.extent() / sharers));
+      read.push_back(axis / sharers);
+      source.emplace_back(axis, written.back() * sharers);
+    }
+    const auto complete = [&](Indices indices, const Expr& outer, const Expr& inner) {
+      indices.push_back(outer);
+      Extend(indices, stage_.inner_axes);
+      indices.insert(indices.end() - (dot_ > 1), inner);
+      return indices;
+    };
+    const Value packed =
+        Emit(complete(written, panel, lane),
+             When(packed_column < column.extent(), Substitute(product_.right, source), 0));
+    return When(packs, packed(complete(read, column / width_, column % width_)), product_.right);
+  }
+
+  // The n for which the right operand only depends on `axis` / n.
+  Expr Sharers(const Expr& axis) const {
+    for (const Expr& quotient : Collect(product_.right, ExprKind::kFloorDiv)) {
+      const Expr& n = quotient.operand(1);
+      if (quotient.operand(0) == axis && n.AsInt() && ExactQuotient(axis.extent(), n) &&
+          !Contains(Substitute(product_.right, {{quotient, Local("quotient", DType::kIndex)}}),
+                    axis)) {
+        return n;
+      }
+    }
+    return 1;
+  }
+
   // Whether the right operand already is what packing would make, but for its strides.
-  bool IsOnePanel(const Contraction& product, int64_t width) const {
-    return product.columns[0].extent().AsInt() == width &&
-           AsStridedLoad(product.right, stage_) == product.right &&
-           !product.right.buffer().is_literal() && stage_.inner_axes.size() == 1 &&
-           StrideOf(FlatOffset(product.right), product.columns[0]) == Expr(1);
+  bool IsOnePanel() const {
+    const Expr& right = product_.right;
+    return dot_ == 1 && product_.columns[0].extent().AsInt() == width_ &&
+           AsStridedLoad(right, stage_) == right && !right.buffer().is_literal() &&
+           stage_.inner_axes.size() == 1 &&
+           StrideOf(FlatOffset(right), product_.columns[0]) == Expr(1);
   }
 
   Value Emit(const Indices& indices, const Expr& element) {
-    return nodes_.emplace_back(MapNode(indices, element, node_.locations)).outputs[0];
+    return nodes_.emplace_back(MapNode(indices, element, locations_)).outputs[0];
   }
 
-  const Node& node_;
-  const Stage& stage_;
+  const std::vector<std::string>& locations_;
+  Stage& stage_;
+  Contraction product_;
   const TargetCosts& costs_;
+  const int64_t width_;
+  const int dot_;
   std::vector<Node>& nodes_;
 };
 
@@ -92,10 +154,10 @@ void JoinColumns(Stage& stage, Contraction& product) {
   product.columns = {column};
 }
 
-bool IsWorthPacking(const Contraction& product) {
+bool IsWorthPacking(const Contraction& product, const TargetCosts& costs) {
   if (Product(Extents(product.columns)).AsInt() == 0) return false;
   return ReadsOnlyConstants(product.right) ||
-         Estimate(Product(Extents(product.rows))) >= kFewestRowsToPack;
+         (!costs.gathers_operands && Estimate(Product(Extents(product.rows))) >= kFewestRowsToPack);
 }
 
 }  // namespace
@@ -107,11 +169,9 @@ void PackOperands(Function& function, const PassContext& context) {
     for (Node& node : region.nodes) {
       Stage* stage = SoleStage(node);
       auto product = stage != nullptr ? AsContraction(*stage) : std::nullopt;
-      if (product && IsWorthPacking(*product)) {
+      if (product && IsWorthPacking(*product, context.costs)) {
         JoinColumns(*stage, *product);
-        Packer packer(node, context.costs, nodes);
-        const Expr left = packer.Left(*product);
-        stage->accumulators[0].element = left * packer.Right(*product);
+        Packer(node, *product, context.costs, nodes).Run();
         Refresh(node);
       }
       nodes.push_back(std::move(node));

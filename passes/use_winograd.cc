@@ -300,7 +300,8 @@ Expr WithoutPadding(const Expr& load, Region& region, const Dataflow& flow) {
 }  // namespace
 
 void UseWinograd(Function& function, const PassContext& context) {
-  if (context.exact_math || context.costs.tile_vectors == 0) return;
+  if (context.exact_math || context.costs.tile_vectors == 0 || context.costs.gathers_operands)
+    return;
   ForEachRegion(function.body, [&](Region& region) {
     const Dataflow flow(region);
     std::vector<Node> nodes;
