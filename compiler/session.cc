@@ -113,9 +113,16 @@ class VariantSession final : public Session {
 }  // namespace
 
 absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& options) {
-  if (!path.ends_with(".weft") && !path.ends_with(".weftx")) return ImportOnnxFile(path, options);
   return Catch([&] {
+    if (path.ends_with(".onnx") || path.ends_with(".onnxtxt")) {
+      return OrFail(ImportOnnxFile(path, options));
+    }
     if (path.ends_with(".weftx")) Fail(path, ": it is a compiled executable, not a model");
+    if (path.ends_with(".mlir")) Unsupported(path, ": models in MLIR are not supported");
+    if (!path.ends_with(".weft")) {
+      return WithContext("read as binary ONNX, since it is not named .onnxtxt, .weft or .weftx",
+                         [&] { return OrFail(ImportOnnxFile(path, options)); });
+    }
     if (!options.input_types.empty() || !options.dimensions.empty()) {
       Unsupported(path, ": shapes can be fixed only when a model is imported from ONNX");
     }

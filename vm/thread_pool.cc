@@ -115,7 +115,7 @@ class ThreadPool::Crew {
     const auto boundary = [&](int64_t i) {
       return static_cast<uint32_t>((units * i + threads - 1) / threads);
     };
-    for (int64_t i = 0; i < threads; ++i) {
+    for (int64_t i = threads - 1; i >= 0; --i) {
       seats_[i].range.store({boundary(i), boundary(i + 1)}, std::memory_order_release);
     }
     WakeSleepers();

@@ -21,19 +21,17 @@ int64_t SizeClass(int64_t bytes) {
 
 std::shared_ptr<void> BlockPool::Take(int64_t bytes) {
   const int64_t size = SizeClass(bytes);
-  std::shared_ptr<void> block;
-  if (const auto idle = idle_.lower_bound({size, 0});
-      idle != idle_.end() && idle->first.first == size) {
-    block = std::move(idle_.extract(idle).mapped());
-  } else {
-    block = gpu_.Allocate(memory_, size);
+  auto idle = idle_.lower_bound({size, 0});
+  if (idle == idle_.end() || idle->first.first != size) {
+    idle = idle_.emplace(std::pair(size, allocations_++), gpu_.Allocate(memory_, size)).first;
     held_bytes_ += size;
   }
   used_bytes_ += size;
   peak_bytes_ = std::max(peak_bytes_, used_bytes_);
-  return {block.get(), [this, size, block](void* address) mutable {
+  void* address = idle->second.get();
+  return {address, [this, size, entry = idle_.extract(idle)](void*) mutable {
             used_bytes_ -= size;
-            idle_[{size, ToAddress(address)}] = std::move(block);
+            idle_.insert(std::move(entry));
           }};
 }
 

@@ -27,8 +27,9 @@ class BlockPool {
  private:
   const Gpu& gpu_;
   const Memory memory_;
-  // By size and address.
+  // By size, and then by age.
   std::map<std::pair<int64_t, int64_t>, std::shared_ptr<void>> idle_;
+  int64_t allocations_ = 0;
   int64_t held_bytes_ = 0;
   int64_t used_bytes_ = 0;
   int64_t peak_bytes_ = 0;
