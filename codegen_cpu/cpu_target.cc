@@ -6,11 +6,12 @@
 #include "codegen_cpu/contract_loops.h"
 #include "codegen_cpu/machine.h"
 #include "codegen_cpu/register_tile.h"
+#include "codegen_cpu/reuse_scratch.h"
 #include "codegen_cpu/stage_loops.h"
 #include "codegen_cpu/tasks.h"
+#include "codegen_cpu/versions.h"
 #include "codegen_cpu/window_loops.h"
 #include "ir/axes.h"
-#include "ir/contraction.h"
 #include "ir/lowering.h"
 #include "ir/traverse.h"
 
@@ -27,26 +28,6 @@ Expr OperationsOf(const Stage& stage) {
     operations = StepsOf(stage) * std::max<int64_t>(ArithmeticCost(ExprsOf(stage)), 1);
   }
   return BottomUp([](const Expr& x) { return x.is(ExprKind::kVar) ? 0 : x; })(operations);
-}
-
-// A stage, and the sizes that it is for.
-struct Version {
-  Expr condition;
-  Stage stage;
-};
-
-// A Contract that is packed only for some sizes has a version for each case.
-std::vector<Version> VersionsOf(const Stage& stage) {
-  const auto product = AsContraction(stage);
-  if (!product || !product->right.is(ExprKind::kSelect)) return {{true, stage}};
-  const Expr& condition = product->right.operand(0);
-  if (condition.has_vars() || condition.has_loads()) return {{true, stage}};
-  std::vector<Version> versions = {{condition, stage}, {!condition, stage}};
-  for (Version& version : versions) {
-    Expr& element = version.stage.accumulators[0].element;
-    element = Substitute(element, {{condition, version.condition == condition}});
-  }
-  return versions;
 }
 
 // Normalizing would hide a window's structure.
@@ -71,7 +52,7 @@ class CpuTarget : public Target {
 
   std::vector<Launch> Schedule(const Kernel& kernel) const override {
     if (kernel.tiled) {
-      Launch launch = ScheduleTiles(kernel);
+      Launch launch = ScheduleTiles(cpu::ReuseScratch(kernel));
       for (const Stage& stage : kernel.stages)
         launch.operations = launch.operations + OperationsOf(stage);
       launch.operations = launch.operations * launch.tasks;
@@ -79,13 +60,13 @@ class CpuTarget : public Target {
     }
     std::vector<Launch> launches;
     for (const Stage& stage : kernel.stages) {
-      for (const auto& [condition, version] : VersionsOf(stage)) {
+      for (const auto& [condition, version] : cpu::VersionsOf(stage)) {
         const auto contract = cpu::ContractLoops::Plan(version, costs(), machine_);
         Launch& launch = launches.emplace_back(
             contract ? MakeLaunch({}, contract->Parallel())
                      : ScheduleTiles(cpu::CutIntoTasks(Prepare(version), machine_)));
         launch.tasks = Select(condition, launch.tasks, 0);
-        launch.operations = OperationsOf(stage);
+        launch.operations = OperationsOf(version);
       }
     }
     return launches;
@@ -124,7 +105,7 @@ class CpuTarget : public Target {
     Block body = {AssignDigits(kernel.tile_axes, task)};
     for (const Stage& stage : kernel.stages) {
       std::ranges::for_each(stage.temporaries, allocate);
-      for (const auto& [condition, version] : VersionsOf(stage))
+      for (const auto& [condition, version] : cpu::VersionsOf(stage))
         body.push_back(If(condition, SerialLoops(version)));
     }
     Launch launch = MakeLaunch(std::move(allocations), Parallel(task, std::move(body)));

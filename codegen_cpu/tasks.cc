@@ -22,7 +22,9 @@ Kernel CutIntoTasks(Stage stage, const CpuMachine& machine) {
   const bool is_serial = stage.primitive == Primitive::kSerial;
   const auto transposed = TransposedAxis(stage, machine);
   const auto sliding = SlidingAxis(stage);
-  int64_t steps = is_serial ? kStepsPerTask / 16 : Estimate(Product(Extents(stage.inner_axes)));
+  int64_t steps = is_serial ? kStepsPerTask / 16
+                            : Estimate(Product(Extents(stage.inner_axes))) *
+                                  std::max<int64_t>(std::ssize(stage.stores), 1);
   // A transposing task is a square, so that it uses the whole of each cache line on both sides.
   if (transposed) steps *= lanes * kVectorsPerRun;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "ir/algebra.h"
 #include "ir/axes.h"
 #include "ir/contraction.h"
@@ -15,6 +16,9 @@ namespace {
 // With fewer rows, packing at run time costs more than reuse saves.
 constexpr int64_t kFewestRowsToPack = 3;
 
+// Strided rows use only some of a cache's sets, so many of them are better packed.
+constexpr int64_t kLongestStridedPanel = 256;
+
 void Extend(Indices& indices, const Indices& more) {
   indices.insert(indices.end(), more.begin(), more.end());
 }
@@ -26,10 +30,12 @@ Indices UsedBy(const Expr& factor, Indices axes) {
 
 class Packer {
  public:
-  Packer(Node& node, Contraction product, const TargetCosts& costs, std::vector<Node>& nodes)
+  Packer(Node& node, Contraction product, bool has_weights, const TargetCosts& costs,
+         std::vector<Node>& nodes)
       : locations_(node.locations),
         stage_(node.kernel.stages[0]),
         product_(std::move(product)),
+        has_weights_(has_weights),
         costs_(costs),
         width_(PanelWidth(product_, costs)),
         dot_(stage_.inner_axes.empty() ? 1 : DotLength(product_, costs)),
@@ -79,9 +85,8 @@ class Packer {
   Expr Right() {
     if (IsOnePanel()) return product_.right;
     // Where the number of rows is known only at run time, so is whether to pack.
-    const Expr packs = ReadsOnlyConstants(product_.right) || dot_ > 1
-                           ? true
-                           : Product(Extents(product_.rows)) >= kFewestRowsToPack;
+    const Expr packs =
+        has_weights_ || dot_ > 1 ? true : Product(Extents(product_.rows)) >= kFewestRowsToPack;
     const Expr& column = product_.columns[0];
     const Expr panel = Axis("panel", Select(packs, CeilDiv(column.extent(), width_), 0));
     const Expr lane = Axis("lane", width_);
@@ -125,8 +130,9 @@ class Packer {
   bool IsOnePanel() const {
     const Expr& right = product_.right;
     return dot_ == 1 && product_.columns[0].extent().AsInt() == width_ &&
-           AsStridedLoad(right, stage_) == right && !right.buffer().is_literal() &&
+           AsStridedLoad(right, stage_) == right && !has_weights_ &&
            stage_.inner_axes.size() == 1 &&
+           Estimate(stage_.inner_axes[0].extent()) <= kLongestStridedPanel &&
            StrideOf(FlatOffset(right), product_.columns[0]) == Expr(1);
   }
 
@@ -137,6 +143,7 @@ class Packer {
   const std::vector<std::string>& locations_;
   Stage& stage_;
   Contraction product_;
+  const bool has_weights_;  // Whether the right operand will be hoisted.
   const TargetCosts& costs_;
   const int64_t width_;
   const int dot_;
@@ -154,9 +161,9 @@ void JoinColumns(Stage& stage, Contraction& product) {
   product.columns = {column};
 }
 
-bool IsWorthPacking(const Contraction& product, const TargetCosts& costs) {
+bool IsWorthPacking(const Contraction& product, bool has_weights, const TargetCosts& costs) {
   if (Product(Extents(product.columns)).AsInt() == 0) return false;
-  return ReadsOnlyConstants(product.right) ||
+  return has_weights ||
          (!costs.gathers_operands && Estimate(Product(Extents(product.rows))) >= kFewestRowsToPack);
 }
 
@@ -166,12 +173,24 @@ void PackOperands(Function& function, const PassContext& context) {
   if (context.costs.tile_vectors == 0) return;
   ForEachRegion(function.body, [&](Region& region) {
     std::vector<Node> nodes;
+    absl::flat_hash_set<Value> derived_weights;
+    const auto is_weight = [&](const Value& x) {
+      return x.is_literal() || derived_weights.contains(x);
+    };
     for (Node& node : region.nodes) {
+      if (node.kind == Node::Kind::kKernel && std::ranges::all_of(node.inputs, is_weight)) {
+        for (const Value& output : node.outputs) {
+          if (StaticShape(output.shape())) derived_weights.insert(output);
+        }
+      }
       Stage* stage = SoleStage(node);
       auto product = stage != nullptr ? AsContraction(*stage) : std::nullopt;
-      if (product && IsWorthPacking(*product, context.costs)) {
+      const bool has_weights =
+          product &&
+          std::ranges::all_of(Collect(product->right, ExprKind::kLoad), is_weight, &Expr::buffer);
+      if (product && IsWorthPacking(*product, has_weights, context.costs)) {
         JoinColumns(*stage, *product);
-        Packer(node, *product, context.costs, nodes).Run();
+        Packer(node, *product, has_weights, context.costs, nodes).Run();
         Refresh(node);
       }
       nodes.push_back(std::move(node));

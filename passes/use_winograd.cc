@@ -171,7 +171,7 @@ class Rewriter {
                                        return Substitute(match_.product.right,
                                                          {{match_.tap[0], y}, {match_.tap[1], x}});
                                      }),
-                           {}, {match_.channel, column_});
+                           {match_.channel, column_});
     Stage inputs = Spread(
         Transform(algorithm_.input, size,
                   [&](int y, int x) {
@@ -179,15 +179,16 @@ class Rewriter {
                     position.insert(position.end(), {{match_.tap[0], 0}, {match_.tap[1], 0}});
                     return When(IsInside(y, x, 2), Substitute(input_, position), 0);
                   }),
-        tiles_, {match_.channel});
-    const Value products(Type{DType::kF32, Extents(Join(tiles_, {point, column_}))});
+        Join(tiles_, {match_.channel}));
+    const Indices product = Join(Join({point}, tiles_), {column_});
+    const Value products(Type{DType::kF32, Extents(product)});
     Stage multiply = stage_;
-    multiply.axes = WithoutConstants(Join(Join({point}, tiles_), {column_}));
+    multiply.axes = WithoutConstants(product);
     multiply.inner_axes = {match_.channel};
     multiply.accumulators[0].element =
-        inputs.stores[0].buffer(Join(tiles_, {point, match_.channel})) *
+        inputs.stores[0].buffer(Join(Join({point}, tiles_), {match_.channel})) *
         filters.stores[0].buffer({point, match_.channel, column_});
-    multiply.stores = {{products, Join(tiles_, {point, column_}), stage_.accumulators[0].state}};
+    multiply.stores = {{products, product, stage_.accumulators[0].state}};
     return {{.stages = {std::move(filters)}},
             {.stages = {std::move(inputs)}},
             {.stages = {std::move(multiply)}},
@@ -200,15 +201,13 @@ class Rewriter {
     return first;
   }
 
-  // A Map that stores the entries of `square` along a new dimension between `outer` and `inner`.
-  static Stage Spread(const Square& square, const Indices& outer, const Indices& inner) {
-    const Value buffer(Type{
-        DType::kF32, Join(Join(Extents(outer), {square.size() * square.size()}), Extents(inner))});
-    Stage stage{.axes = WithoutConstants(Join(outer, inner))};
+  // A Map over `axes` that stores the entries of `square` along a new first dimension.
+  static Stage Spread(const Square& square, const Indices& axes) {
+    const Value buffer(Type{DType::kF32, Join({square.size() * square.size()}, Extents(axes))});
+    Stage stage{.axes = WithoutConstants(axes)};
     for (const Line& row : square) {
-      for (const Expr& entry : row) {
-        stage.stores.push_back({buffer, Join(Join(outer, {stage.stores.size()}), inner), entry});
-      }
+      for (const Expr& entry : row)
+        stage.stores.push_back({buffer, Join({stage.stores.size()}, axes), entry});
     }
     return stage;
   }
@@ -241,10 +240,11 @@ class Rewriter {
   // The output transform also totals each tile, which is finite only if all of it is.
   Kernel Finish(const Value& products) const {
     const int size = algorithm_.inputs();
-    const Square sums = Transform(algorithm_.output, size, [&](int y, int x) {
-      return products(Join(tiles_, {y * size + x, column_}));
-    });
     const Indices axes = Join(tiles_, {column_});
+    const Square sums = Transform(algorithm_.output, size, [&](int y, int x) {
+      return products(Join({y * size + x}, axes));
+    });
+
     Stage outputs{.axes = WithoutConstants(axes)};
     Expr total;
     for (int y = 0; y < algorithm_.outputs; ++y) {

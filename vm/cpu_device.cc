@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "vm/memory.h"
+#include "vm/result_pool.h"
 #include "vm/thread_pool.h"
 
 namespace weft::vm {
@@ -22,7 +23,7 @@ class CpuStream final : public Stream {
   }
 
   Tensor Allocate(DType dtype, std::vector<int64_t> shape) override {
-    return Tensor::Uninitialized(dtype, std::move(shape));
+    return results_->Allocate(dtype, std::move(shape));
   }
   Tensor Upload(const Tensor& on_host) override { return on_host; }
   Tensor Download(const Tensor& on_device) override { return on_device; }
@@ -66,6 +67,7 @@ class CpuStream final : public Stream {
   ThreadPool& pool_;
   std::vector<ErrorFlag> errors_;
   std::vector<GrowingBuffer> arenas_;
+  const std::shared_ptr<ResultPool> results_ = std::make_shared<ResultPool>();
   GrowingBuffer scratch_;
   int64_t scratch_address_ = 0;
   int64_t scratch_stride_ = 0;

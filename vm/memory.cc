@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <new>
 
 #include "base/error.h"
@@ -29,6 +31,11 @@ int64_t PaddedSize(int64_t bytes, int64_t alignment, int64_t count) {
     RefuseSize(kMaxSize);
   }
   return total;
+}
+
+int64_t SizeClass(int64_t bytes) {
+  return RoundUp(bytes,
+                 std::max<int64_t>(static_cast<int64_t>(std::bit_floor<uint64_t>(bytes)) / 4, 1));
 }
 
 std::shared_ptr<void> AllocatePages(int64_t bytes) {

@@ -23,6 +23,9 @@ T* ToPointer(int64_t address) {
 // one so large that a few of them could overflow.
 int64_t PaddedSize(int64_t bytes, int64_t alignment, int64_t count = 1);
 
+// Rounds a size up to one of four classes between one power of two and the next, for pools.
+int64_t SizeClass(int64_t bytes);
+
 // Uninitialized memory that starts on a cache line, and is on huge pages if it is large. Fails for
 // more than the machine has.
 std::shared_ptr<void> AllocatePages(int64_t bytes);

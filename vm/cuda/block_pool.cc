@@ -1,7 +1,6 @@
 #include "vm/cuda/block_pool.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "vm/cuda/kernel_abi.h"
 #include "vm/memory.h"
@@ -11,16 +10,11 @@ namespace {
 
 constexpr int64_t kIdleAllowance = int64_t{64} << 20;
 
-// There are four classes between one power of two and the next.
-int64_t SizeClass(int64_t bytes) {
-  const int64_t padded = std::max<int64_t>(PaddedSize(bytes, kBufferAlignment), kBufferAlignment);
-  return RoundUp(padded, static_cast<int64_t>(std::bit_floor<uint64_t>(padded)) / 4);
-}
-
 }  // namespace
 
 std::shared_ptr<void> BlockPool::Take(int64_t bytes) {
-  const int64_t size = SizeClass(bytes);
+  const int64_t size =
+      SizeClass(std::max<int64_t>(PaddedSize(bytes, kBufferAlignment), kBufferAlignment));
   auto idle = idle_.lower_bound({size, 0});
   if (idle == idle_.end() || idle->first.first != size) {
     idle = idle_.emplace(std::pair(size, allocations_++), gpu_.Allocate(memory_, size)).first;
