@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "gmock/gmock.h"
@@ -129,6 +130,54 @@ TEST(ExecutableTest, OrdersInputsByName) {
   EXPECT_TRUE(std::holds_alternative<None>(ordered[2]));
   EXPECT_THAT(order({{"v", None()}}).status().message(), HasSubstr("there is no input 'v'"));
   EXPECT_THAT(order({{"w", None()}}).status().message(), HasSubstr("compiled in as a constant"));
+}
+
+// Copies its input into the arena, and from there to its result.
+constexpr std::string_view kCopyTwice = R"pb(
+  target: "cuda-sim"
+  kernels { name: "copy" block_threads: 1 }
+  check_sites { messages: "node: {} is negative" }
+  functions {
+    inputs { name: "x" dtype: 6 }
+    registers: [ 0, 0, 0, 0, 12, 0, 0, 0 ]
+    cell_count: 2
+    instructions { measure { dtype: 6 shape_registers: 3 sets: true is_input: true } }
+    instructions { reserve { size_registers: 4 address_registers: 6 } }
+    instructions { allocate { cell: 1 dtype: 6 shape_registers: 3 } }
+    instructions { locate { cell: 0 address_register: 5 } }
+    instructions { locate { cell: 1 address_register: 7 } }
+    instructions { launch { argument_registers: [ 5, 6, 2, 2 ] } }
+    instructions { launch { argument_registers: [ 6, 7, 2, 2 ] } }
+    results { cell: 1 }
+    results { cell: 1 is_last_use: true }
+  }
+)pb";
+
+TEST(ExecutableTest, RunsOnADeviceWithMemoryOfItsOwn) {
+  proto::Program program;
+  ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(kCopyTwice, &program));
+  for (proto::Instruction& instruction : *program.mutable_functions(0)->mutable_instructions()) {
+    if (!instruction.has_launch()) continue;
+    ASSERT_TRUE(google::protobuf::TextFormat::MergeFromString(
+        "tasks_register: 3 scratch_register: 2 shared_register: 2 buffer_size_registers: [4, 4]",
+        instruction.mutable_launch()));
+  }
+  const Code code = {.program = program.SerializeAsString(),
+                     .device = ReadFile(std::getenv("TEST_KERNELS"))};
+  const auto executable = Executable::Load(WriteImage(code, {})).value();
+  const auto integers = [](const std::vector<int64_t>& values) {
+    return Tensor::FromInts(DType::kI32, {std::ssize(values)}, values);
+  };
+  for (int64_t call = 1; call < 4; ++call) {
+    EXPECT_EQ(executable->Call({{integers({1, -call, 3})}}).status().message(),
+              absl::StrCat("node: ", -call, " is negative"));
+    for (const Tensor& x : {integers({call, 2, 3}), integers({})}) {
+      const std::vector<HostValue> results = executable->Call({{x}}).value();
+      EXPECT_EQ(std::get<Tensor>(results[0]).bytes(), x.bytes());
+      EXPECT_EQ(std::get<Tensor>(results[1]).bytes(), x.bytes());
+      EXPECT_NE(std::get<Tensor>(results[0]).data(), std::get<Tensor>(results[1]).data());
+    }
+  }
 }
 
 TEST(FormatTest, RefusesEveryTruncation) {
