@@ -2,9 +2,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <queue>
-#include <span>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -173,6 +174,13 @@ onnx::TypeProto ToProto(const Value& value) {
   return proto;
 }
 
+// What becomes of the outputs of a list of nodes.
+struct Ending {
+  ops::Ranks ranks = ops::Ranks::kMustAgree;
+  // Imports the nodes that follow an inlined graph or function, and gives their outputs.
+  std::function<std::vector<Value>(const std::vector<Value>&)> then;
+};
+
 // Imports the nodes of the main graph, or of one call of a function, with the
 // graphs inside them.
 class Frame {
@@ -182,7 +190,7 @@ class Frame {
 
   // `scope` holds the graph's inputs and what it captures.
   std::vector<Value> ImportGraph(const onnx::GraphProto& graph, Scope scope,
- ops::Ranks ranks = ops::Ranks::kMustAgree) const {
+                                 const Ending& ending = {}) const {
     const auto define = [&](const std::string& name, const auto& proto) {
       if (scope.contains(name)) return;
       scope[name] = WithContext(absl::StrCat("initializer '", name, "'"),
@@ -193,7 +201,7 @@ class Frame {
       define(initializer.values().name(), initializer);
     std::vector<std::string> names;
     for (const auto& output : graph.output()) names.push_back(output.name());
-    return ImportNodes(InDependencyOrder(graph.node()), std::move(scope), {names, ranks});
+    return ImportNodes(InDependencyOrder(graph.node()), std::move(scope), {names, ending});
   }
 
  private:
@@ -201,7 +209,7 @@ class Frame {
 
   struct Outputs {
     std::vector<std::string> names;
-    ops::Ranks ranks = ops::Ranks::kMustAgree;
+    Ending ending;
   };
 
   std::vector<Value> ImportNodes(Order nodes, Scope scope, const Outputs& outputs) const {
@@ -220,14 +228,22 @@ class Frame {
         const std::vector<Value> known = KnownAt(node, scope);
         if (ops::IsKnownFrom(need.condition, known)) {
           if (++*splits_ > kMostSplits) {
-            FailAs(Error::Kind::kExhausted, Place(node), ": too many ranks depend on conditions; "
+            FailAs(Error::Kind::kExhausted, Place(node),
+                   ": too many ranks depend on conditions; "
                    "fix the shapes of the inputs");
           }
           const auto rest = [&] { return ImportNodes(nodes, scope, outputs); };
-          return ops::Branch(b_, need.condition, known, rest, rest, outputs.ranks);
+          return ops::Branch(b_, need.condition, known, rest, rest, outputs.ending.ranks);
         }
         // A graph inside the node may have been the first to read the condition.
-        if (std::exchange(is_retry, true)) throw;
+        if (!std::exchange(is_retry, true)) continue;
+        const auto then = [&](const std::vector<Value>& results) {
+          Scope after = scope;
+          Define(node, results, after);
+          return ImportNodes(nodes.subspan(1), std::move(after), outputs);
+        };
+        if (auto results = Inline(node, scope, {outputs.ending.ranks, then})) return *results;
+        throw;
       }
     }
     std::vector<Value> values;
@@ -235,7 +251,27 @@ class Frame {
       values.push_back(Lookup(scope, name));
       if (!values.back().defined()) Fail("output '", name, "' has no value");
     }
-    return values;
+    return outputs.ending.then ? outputs.ending.then(values) : values;
+  }
+
+  // Imports an If or a call of a function with the nodes that follow it inside it, so that those
+  // too are built for each outcome of a condition that only its own nodes compute.
+  std::optional<std::vector<Value>> Inline(const onnx::NodeProto& proto, const Scope& scope,
+                                           const Ending& ending) const {
+    const OnnxNode node = WithInputs(proto, scope);
+    if (!CanImport(b_.registry(), node.name, node.version))
+      return CallFunction(proto, node, ending);
+    if (node.name != "If") return std::nullopt;
+    const auto branch = [&](const std::string& name) {
+      return [&, name] {
+        const onnx::GraphProto& graph = AttributesOf(proto).at(name)->g();
+        Scope captures;
+        for (const std::string& free : FreeNames(graph)) captures[free] = Lookup(scope, free);
+        return ImportGraph(graph, std::move(captures), ending);
+      };
+    };
+    return ops::Branch(b_, ops::ReadCondition(b_, node.call.input(0)), KnownAt(proto, scope),
+                       branch("then_branch"), branch("else_branch"), ending.ranks);
   }
 
   static void Define(const onnx::NodeProto& node, const std::vector<Value>& results, Scope& scope) {
@@ -261,11 +297,16 @@ class Frame {
     return known;
   }
 
-  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope) const {
+  OnnxNode WithInputs(const onnx::NodeProto& proto, const Scope& scope) const {
     OnnxNode node = {.name = OperatorName(proto), .version = Version(opsets_, proto)};
     for (const std::string& name : proto.input())
       node.call.inputs.push_back(name.empty() ? Value() : Lookup(scope, name));
-    if (!CanImport(b_.registry(), node.name, node.version)) return CallFunction(proto, node);
+    return node;
+  }
+
+  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope) const {
+    OnnxNode node = WithInputs(proto, scope);
+    if (!CanImport(b_.registry(), node.name, node.version)) return CallFunction(proto, node, {});
 
     for (const auto& [name, attribute] : AttributesOf(proto)) {
       WithContext(absl::StrCat("attribute '", name, "'"), [&] {
@@ -323,8 +364,8 @@ class Frame {
         absent[name] = value;
       }
     }
-    subgraph.import = [=, this, &graph](
-                          const std::vector<Value>& inputs, const std::vector<Value>& captures) {
+    subgraph.import = [=, this, &graph](const std::vector<Value>& inputs,
+                                        const std::vector<Value>& captures) {
       if (std::ssize(inputs) != graph.input_size())
         Fail("its graph has ", graph.input_size(), " inputs, but needs ", inputs.size());
       Scope scope = absent;
@@ -367,7 +408,8 @@ class Frame {
     Fail("ONNX cannot expand it for these inputs and attributes");
   }
 
-  std::vector<Value> CallFunction(const onnx::NodeProto& proto, const OnnxNode& node) const {
+  std::vector<Value> CallFunction(const onnx::NodeProto& proto, const OnnxNode& node,
+                                  const Ending& ending) const {
     if (depth_ >= kDeepestCall)
       Fail("functions are recursive, or nested more than ", kDeepestCall, " deep");
     Frame callee = *this;
@@ -394,12 +436,19 @@ class Frame {
     for (int k = 0; k < count; ++k) {
       if (!proto.output(k).empty()) wanted.names.push_back(function.output(k));
     }
-    std::vector<Value> results =
-        callee.ImportNodes(InDependencyOrder(function.node()), std::move(scope), wanted);
-    for (int k = 0; k < count; ++k) {
-      if (proto.output(k).empty()) results.insert(results.begin() + k, Value());
+    const auto with_absent = [&](std::vector<Value> results) {
+      for (int k = 0; k < count; ++k) {
+        if (proto.output(k).empty()) results.insert(results.begin() + k, Value());
+      }
+      return results;
+    };
+    if (ending.then) {
+      wanted.ending = {ending.ranks,
+                       [&](const auto& results) { return ending.then(with_absent(results)); }};
     }
-    return results;
+    const std::vector<Value> results =
+        callee.ImportNodes(InDependencyOrder(function.node()), std::move(scope), wanted);
+    return ending.then ? results : with_absent(results);
   }
 
   const Source& source_;
@@ -460,7 +509,7 @@ std::vector<Value> ImportMainGraph(const Source& source, Builder& b,
                                    const std::map<std::string, Value>& inputs) {
   try {
     return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()},
-                                        ops::Ranks::kMayDiffer);
+                                        {ops::Ranks::kMayDiffer});
   } catch (const ops::NeedsBothOutcomes&) {
     Unsupported("the rank of a subgraph's output depends on a condition computed inside it");
   }

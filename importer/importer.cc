@@ -141,6 +141,13 @@ void ImportSignature(const onnx::ModelProto& model, const ImportOptions& options
   }
 }
 
+// Where a loop or branch may pass an optional on, the declaration says whether callers see one.
+Value AsDeclared(Builder& b, const Value& result, const onnx::TypeProto& declared) {
+  const std::optional<Type> type = importer::DeclaredType(declared);
+  const bool unwraps = type && type->is_sequence && !type->is_optional && result.type().is_optional;
+  return unwraps ? b.Call("OptionalGetElement", {result}) : result;
+}
+
 std::map<std::string, std::string> Metadata(const onnx::ModelProto& model) {
   std::map<std::string, std::string> metadata = {
       {"onnx.description", model.doc_string()},
@@ -166,8 +173,13 @@ Module Import(const Source& source, const ImportOptions& options) {
   std::map<std::string, Value> inputs;
   for (const Value& parameter : main.body.parameters) inputs[parameter.label()] = parameter;
   Builder b(registry, Builder::Mode::kKeepOperators, options.assume_shapes);
-  main.body = b.BuildRegion(main.body.parameters,
-                            [&] { return importer::ImportMainGraph(source, b, inputs); });
+  main.body = b.BuildRegion(main.body.parameters, [&] {
+    std::vector<Value> results = importer::ImportMainGraph(source, b, inputs);
+    for (int k = 0; k < std::ssize(results); ++k) {
+      results[k] = AsDeclared(b, results[k], source.model().graph().output(k).type());
+    }
+    return results;
+  });
   for (const onnx::ValueInfoProto& output : source.model().graph().output())
     main.result_names.push_back(output.name());
   return module;

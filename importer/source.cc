@@ -141,15 +141,20 @@ void Source::RequireModel(bool parsed) const {
   // ONNX writes the opsets after the graph, so a cut between fields loses them.
   if (!parsed || !model_->has_graph() ||
       (model_->opset_import().empty() && model_->ir_version() >= 3))
-    Fail("not an ONNX model, or a truncated one");
+    Fail("not an ONNX model, or a truncated one", path_.empty() || path_.ends_with(".onnx")
+                                                      ? ""
+                                                      : " (ONNX's text form must end in .onnxtxt)");
 }
 
 Source Source::FromFile(const std::string& path) {
+  if (path.ends_with(".mlir")) Unsupported(path, ": MLIR is not supported; give an ONNX model");
   Source source;
   if (path.ends_with(".onnxtxt")) {
     const std::string text = ReadTextFile(path);
     source = WithContext(path, [&] { return FromText(text); });
+    source.path_ = path;
   } else {
+    source.path_ = path;
     // Parsing from the stream copies the weights once, where reading the file
     // first would copy them twice.
     const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
@@ -160,7 +165,6 @@ Source Source::FromFile(const std::string& path) {
     if (stream.GetErrno() != 0) Fail("cannot read ", path, ": ", std::strerror(stream.GetErrno()));
     WithContext(path, [&] { source.RequireModel(parsed); });
   }
-  source.path_ = path;
   return source;
 }
 

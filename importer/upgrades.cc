@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "importer/constant.h"
+#include "ops/control_flow.h"
 #include "ops/definition.h"
 #include "ops/indexing.h"
 
@@ -193,6 +194,24 @@ void Dft17(Builder&, OperatorCall& call) {
   SetInput(call, 2, ops::IndexLiteral({Take<int64_t>(call, "axis", 1)}));
 }
 
+// Without axes, the rank of the result depends on which sizes are 1.
+Values SqueezeByOutcome(Builder& b, OnnxNode& node) {
+  const OperatorCall& call = node.call;
+  if (call.has_input(1) && call.input(1).size().AsInt() != 0) return ImportNode(b, node);
+  ops::RequireRankAtLeast(call.input(0), 0, "the input");
+  Shape kept;
+  for (const Expr& size : call.input(0).shape()) {
+    const Expr is_one = Eq(size, 1);
+    if (Proves(b.Simplify(!is_one))) {
+      kept.push_back(size);
+    } else if (!Proves(b.Simplify(is_one))) {
+      throw ops::NeedsBothOutcomes{is_one};
+    }
+  }
+  RequireOnly(node, {});
+  return {Reshape(b, call.input(0), kept)};
+}
+
 Rule::Import Ignore(std::string attribute) {
   return Edit([=](Builder&, OperatorCall& call) { call.attributes.erase(attribute); });
 }
@@ -232,6 +251,7 @@ std::vector<Rule> UpgradeRules() {
       {"Slice", 10, ToInputs({"starts", "ends", "axes"})},
       {"Split", 13, ToInputs({"split"})},
       {"Squeeze", 13, ToInputs({"axes"})},
+      {"Squeeze", kEveryVersion, SqueezeByOutcome},
       {"Tile", 6, Edit(Tile1)},
       {"TopK", 10, ToInputs({"k"})},
       {"Unsqueeze", 13, ToInputs({"axes"})},

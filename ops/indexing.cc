@@ -17,7 +17,7 @@ Expr ClampBound(Builder& b, const Expr& bound, const Expr& extent, const Expr& l
     const int64_t magnitude = *value < 0 ? -*value : *value;
     if (magnitude >= kMaxSymbolMagnitude ||
         (magnitude >= kOpenBound &&
-         b.Assume(extent < magnitude, "a slice to {} reaches the end", {bound}))) {
+         b.Assume(extent < magnitude, "the bound {} lies inside the axis", {bound}))) {
       return *value < 0 ? low : high;
     }
   }

@@ -21,7 +21,7 @@ Expr CopyIfZero(Builder& b, const OperatorCall& call, int axis, const Expr& size
   if (size == copied) return size;
   // A target computed from other shapes almost never means to copy.
   if (call.input(1).is_literal() && !size.AsInt() &&
-      b.Assume(Ne(size, 0) | Eq(copied, 0), "the size at axis {} of a reshape is not 0", {axis})) {
+      b.Assume(Ne(size, 0) | Eq(copied, 0), "the computed size at axis {} is 0", {axis})) {
     return size;
   }
   return Select(Eq(size, 0), copied, size);
