@@ -214,7 +214,10 @@ int TileVectors(const CpuMachine& machine) { return machine.vector_registers / 8
 
 // Beside the sums, the registers hold one row of the right operand and a broadcast of the left.
 int TileRows(int vectors, const CpuMachine& machine) {
-  return std::min((machine.vector_registers - vectors - 1) / vectors, kMostRows);
+  const int spare = machine.vector_registers - vectors;
+  // Arm multiplies by a lane of a register, and loads those of all rows ahead.
+  const bool is_arm = machine.triple.starts_with("aarch64");
+  return std::min(is_arm ? spare / (vectors + 1) : (spare - 1) / vectors, kMostRows);
 }
 
 Stmt CallTile(const TileCall& call, const CpuMachine& machine) {

@@ -82,6 +82,16 @@ void ExpectSameResults(const Function& before, const Function& after, std::strin
   EXPECT_GT(compared, 0) << "no random input was valid";
 }
 
+std::vector<Tensor> InterpretWeights(const Function& function,
+                                     const std::vector<Tensor>& arguments) {
+  const std::vector<HostValue> inputs(arguments.begin(), arguments.end());
+  std::vector<Tensor> results;
+  for (const HostValue& result : OrFail(Interpret(function, inputs, StandardOperators()))) {
+    results.push_back(std::get<Tensor>(result));
+  }
+  return results;
+}
+
 class PassTest : public testing::TestWithParam<std::string> {};
 
 TEST_P(PassTest, GivesTheExpectedTextAndTheSameResults) {
@@ -89,7 +99,8 @@ TEST_P(PassTest, GivesTheExpectedTextAndTheSameResults) {
   const std::pair<std::string, std::string> file =
       absl::StrSplit(ReadFile(path), absl::MaxSplits(kSeparator, 1));
   const auto& [input, expected] = file;
-  const PassContext context{.registry = StandardOperators()};
+  const PassContext context{
+      .registry = StandardOperators(), .costs = {.dot_length = 4}, .evaluate = InterpretWeights};
   const Module before = OrFail(ParseModule(input, path, context.registry));
   const std::vector<std::string> passes = Directive(input, "# passes:");
   ASSERT_FALSE(passes.empty());
