@@ -125,7 +125,8 @@ class CpuEmitter final : public codegen::Emitter {
     llvm::Type* pointer = b_.getPtrTy();
     llvm::Function* entry =
         BeginFunction(function.name, {pointer, b_.getInt64Ty(), b_.getInt64Ty(), pointer, pointer});
-    EmitBody(function, LoadArguments(function, entry->getArg(0)),
+    EmitBody(function,
+             LoadWords(entry->getArg(0), function.buffers.size() + function.scalars.size()),
              {.first_task = entry->getArg(1),
               .end_task = entry->getArg(2),
               .scratch = entry->getArg(3),

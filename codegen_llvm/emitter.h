@@ -33,7 +33,8 @@ class Emitter {
 
   // What a launch gives an entry point besides its arguments. A target may leave any of them null.
   struct LaunchState {
-    // This thread runs the tasks first_task, first_task + task_step... below end_task.
+    // This thread runs the tasks first_task, first_task + task_step... below end_task. With
+    // no end_task, it runs only the first.
     llvm::Value* first_task = nullptr;
     llvm::Value* end_task = nullptr;
     llvm::Value* task_step = nullptr;
@@ -49,23 +50,22 @@ class Emitter {
                                const std::vector<llvm::Type*>& types);
   // The symbol of a function of C's math library.
   virtual std::string MathSymbol(const std::string& name) const { return name; }
+  // Of the buffers that a launch is given.
+  virtual llvm::PointerType* GlobalPointer() { return b_.getPtrTy(); }
   // Precedes each contiguous access, whether or not the i1 `active` lets it happen.
-  virtual void ObserveAccess(const Value& buffer, llvm::Value* pointer, int bytes, int alignment,
-                             llvm::Value* active, bool is_store) {}
+  virtual void ObserveAccess(llvm::Value* pointer, int bytes, int alignment, llvm::Value* active,
+                             bool is_store) {}
 
   // Creates a function with the target's attributes, and moves the builder into it.
   llvm::Function* BeginFunction(const std::string& name,
                                 const std::vector<llvm::Type*>& parameters);
-  // `arguments` are the buffers' addresses, then the scalars.
+  // `arguments` are the buffers' addresses, then the scalars, all as 64-bit integers.
   void EmitBody(const LoopFunction& function, Values arguments, LaunchState launch);
-  // Reads them from an array of 64-bit words.
-  Values LoadArguments(const LoopFunction& function, llvm::Value* words);
+  Values LoadWords(llvm::Value* array, size_t count);  // Of 64 bits.
   // Returns the value of the arm that ran, if the arms give one.
   llvm::Value* Branch(llvm::Value* condition, llvm::function_ref<llvm::Value*()> if_true,
                       llvm::function_ref<llvm::Value*()> if_false = nullptr, bool unlikely = false);
   llvm::AllocaInst* StackSlot(llvm::Type* type);
-  llvm::Value* Emit(const Expr& x);
-  llvm::Value* BaseOf(const Value& buffer);
 
   const MachineSpec& spec_;
   llvm::Module& module_;
@@ -102,6 +102,7 @@ class Emitter {
   // expressions.cc
   llvm::Type* TypeOf(DType type, int lanes = 1);
   llvm::Value* Broadcast(llvm::Value* value, int lanes);
+  llvm::Value* Emit(const Expr& x);
   llvm::Value* Emit(const Expr& x, int lanes) { return Broadcast(Emit(x), lanes); }
   llvm::Value* EmitNode(const Expr& x);
   llvm::Value* EmitVariable(const Expr& x);
@@ -124,6 +125,7 @@ class Emitter {
   llvm::Value* EmitFloorDivision(const Expr& x, llvm::Value* dividend, llvm::Value* divisor);
   llvm::Value* CompareIndices(llvm::CmpInst::Predicate predicate, const Expr& left,
                               const Expr& right);
+  llvm::Value* BaseOf(const Value& buffer);
   llvm::Value* PointerTo(const Value& buffer, const Expr& offset);
   Access Locate(const Value& buffer, const Expr& offset, const Expr& mask, int lanes);
 
@@ -135,8 +137,11 @@ class Emitter {
   llvm::Value* LoadContiguous(const Access& access);
   void StoreTo(const Access& access, llvm::Value* value);
   Access Reversed(Access access);
+  bool GoesByLane(const Access& access) const;
+  llvm::Value* LaneOffsets(const Access& access);
   llvm::Value* LanePointers(const Access& access);
   llvm::Value* LaneMask(const Access& access);
+  std::vector<Access> EachLane(const Access& access);
   void Observe(const Access& access, bool is_store);
 
   // Of the function being emitted.

@@ -65,6 +65,7 @@ llvm::Value* Emitter::EmitIndex(const Expr& x, bool as_i32) {
     std::iota(lanes.begin(), lanes.end(), 0);
     return llvm::ConstantDataVector::get(b_.getContext(), lanes);
   }
+  if (variables_.contains(x)) return EmitVariable(x);  // The host has computed it.
   const bool wraps = x.is(kAdd) || x.is(kMul) || x.is(kSelect);
   if (!wraps && !x.is(kFloorDiv) && !x.is(kFloorMod) && !x.is(kMin) && !x.is(kMax)) return nullptr;
   as_i32 = as_i32 && (wraps || std::ranges::all_of(x.operands(), FitsI32));

@@ -15,7 +15,7 @@ struct MachineSpec {
   bool has_f16_conversions = false;
   bool has_nan_propagating_max = false;
   bool has_masked_loads = false;
-  // Prefer 32-bit indices, and a branch around a masked load to a load from a dummy address.
+  // It prefers 32-bit indices, has only plain vector accesses, and shares memory between threads.
   bool is_gpu = false;
   bool observes_accesses = false;  // Whether to call Emitter::ObserveAccess.
   int buffer_alignment = 1;        // Of an entry point's buffers, beyond that of their elements.

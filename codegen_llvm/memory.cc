@@ -17,12 +17,13 @@ constexpr int64_t kMaxDenseStride = 4;
 // What a masked-off load reads instead, if it is no longer.
 constexpr int kZeroBytes = 256;
 
-llvm::Constant* Zeros(llvm::Module& module) {
+llvm::Constant* Zeros(llvm::Module& module, unsigned address_space) {
   llvm::Type* type = llvm::ArrayType::get(llvm::Type::getInt8Ty(module.getContext()), kZeroBytes);
   return module.getOrInsertGlobal("zeros", type, [&] {
     auto* zeros = new llvm::GlobalVariable(module, type, /*isConstant=*/true,
                                            llvm::GlobalValue::PrivateLinkage,
-                                           llvm::Constant::getNullValue(type), "zeros");
+                                           llvm::Constant::getNullValue(type), "zeros", nullptr,
+                                           llvm::GlobalValue::NotThreadLocal, address_space);
     zeros->setAlignment(llvm::Align(64));
     return zeros;
   });
@@ -40,17 +41,23 @@ llvm::Value* Emitter::LaneMask(const Access& access) {
   return access.vector_mask != nullptr ? b_.CreateAnd(mask, access.vector_mask) : mask;
 }
 
+llvm::Value* Emitter::LaneOffsets(const Access& access) {
+  if (access.offsets != nullptr) return access.offsets;
+  const bool fits = access.stride &&
+                    std::abs(*access.stride) < std::numeric_limits<int32_t>::max() / access.lanes;
+  llvm::Type* type = TypeOf(fits ? DType::kI32 : DType::kI64, access.lanes);
+  llvm::Value* stride = access.stride ? llvm::ConstantInt::getSigned(type, *access.stride)
+                                      : Broadcast(access.runtime_stride, access.lanes);
+  return b_.CreateMul(b_.CreateStepVector(type), stride);
+}
+
 llvm::Value* Emitter::LanePointers(const Access& access) {
-  llvm::Value* offsets = access.offsets;
-  if (offsets == nullptr) {
-    const bool fits = access.stride &&
-                      std::abs(*access.stride) < std::numeric_limits<int32_t>::max() / access.lanes;
-    llvm::Type* type = TypeOf(fits ? DType::kI32 : DType::kI64, access.lanes);
-    llvm::Value* stride = access.stride ? llvm::ConstantInt::getSigned(type, *access.stride)
-                                        : Broadcast(access.runtime_stride, access.lanes);
-    offsets = b_.CreateMul(b_.CreateStepVector(type), stride);
-  }
-  return b_.CreateGEP(MemoryType(access.buffer.dtype()), access.pointer, offsets);
+  return b_.CreateGEP(MemoryType(access.buffer.dtype()), access.pointer, LaneOffsets(access));
+}
+
+// A GPU has no masked vectors and no gathers.
+bool Emitter::GoesByLane(const Access& access) const {
+  return spec_.is_gpu && (access.vector_mask != nullptr || access.stride != 1);
 }
 
 Emitter::Access Emitter::Reversed(Access access) {
@@ -62,26 +69,31 @@ Emitter::Access Emitter::Reversed(Access access) {
   return access;
 }
 
+std::vector<Emitter::Access> Emitter::EachLane(const Access& access) {
+  llvm::Value* offsets = LaneOffsets(access);
+  llvm::Value* mask = LaneMask(access);
+  std::vector<Access> lanes;
+  for (int lane = 0; lane < access.lanes; ++lane) {
+    llvm::Value* pointer = b_.CreateGEP(MemoryType(access.buffer.dtype()), access.pointer,
+                                        b_.CreateExtractElement(offsets, lane));
+    lanes.push_back({.buffer = access.buffer,
+                     .pointer = pointer,
+                     .stride = 1,
+                     .alignment = ByteWidth(access.buffer.dtype()),
+                     .scalar_mask = b_.CreateExtractElement(mask, lane)});
+  }
+  return lanes;
+}
+
 void Emitter::Observe(const Access& access, bool is_store) {
   if (!spec_.observes_accesses) return;
-  const int element_bytes = ByteWidth(access.buffer.dtype());
-  if (access.stride == 1 && access.vector_mask == nullptr) {
-    return ObserveAccess(
-        access.buffer, access.pointer, access.lanes * element_bytes, access.alignment,
-        access.scalar_mask != nullptr ? access.scalar_mask : b_.getTrue(), is_store);
-  }
-  llvm::Value* pointers = LanePointers(access);
-  llvm::Value* mask = LaneMask(access);
-  for (int lane = 0; lane < access.lanes; ++lane) {
-    llvm::Value* pointer = b_.CreateExtractElement(pointers, lane);
-    ObserveAccess(access.buffer, pointer, element_bytes, element_bytes,
-                  b_.CreateExtractElement(mask, lane), is_store);
-  }
+  ObserveAccess(access.pointer, access.lanes * ByteWidth(access.buffer.dtype()), access.alignment,
+                access.scalar_mask != nullptr ? access.scalar_mask : b_.getTrue(), is_store);
 }
 
 llvm::Value* Emitter::EmitLoad(const Expr& load) {
   const Access access = Locate(load.buffer(), FlatOffset(load), load.mask(), load.lanes());
-  Observe(access, /*is_store=*/false);
+
   llvm::Value* value = Load(access);
   return load.type() == DType::kBool ? b_.CreateIsNotNull(value) : value;
 }
@@ -93,10 +105,13 @@ llvm::Value* Emitter::LoadContiguous(const Access& access) {
   if (access.vector_mask != nullptr) {
     return b_.CreateMaskedLoad(type, access.pointer, alignment, LaneMask(access), zero);
   }
+  Observe(access, /*is_store=*/false);
   const auto load = [&](llvm::Value* from) { return b_.CreateAlignedLoad(type, from, alignment); };
   if (access.scalar_mask == nullptr) return load(access.pointer);
-  if (!spec_.is_gpu && access.lanes * ByteWidth(access.buffer.dtype()) <= kZeroBytes) {
-    return load(b_.CreateSelect(access.scalar_mask, access.pointer, Zeros(module_)));
+  if (access.pointer->getType() == GlobalPointer() &&
+      access.lanes * ByteWidth(access.buffer.dtype()) <= kZeroBytes) {
+    return load(b_.CreateSelect(access.scalar_mask, access.pointer,
+                                Zeros(module_, GlobalPointer()->getAddressSpace())));
   }
   return Branch(access.scalar_mask, [&] { return load(access.pointer); }, [&] { return zero; });
 }
@@ -114,6 +129,13 @@ llvm::Value* Emitter::Load(const Access& access) {
   simpler.stride = 1;
   simpler.runtime_stride = nullptr;
 
+  if (GoesByLane(access) && access.stride != 0) {
+    llvm::Value* result = zero;
+    for (const auto [lane, one] : llvm::enumerate(EachLane(access))) {
+      result = b_.CreateInsertElement(result, LoadContiguous(one), lane);
+    }
+    return result;
+  }
   if (access.runtime_stride != nullptr) {
     // Usually a broadcast between two unknown sizes.
     const auto try_stride = [&](int stride, llvm::function_ref<llvm::Value*()> otherwise) {
@@ -160,7 +182,6 @@ void Emitter::EmitStores(const std::vector<Store>& stores) {
     writes.emplace_back(Locate(store.buffer, offset, store.mask, lanes), value);
   }
   for (const auto& [access, value] : writes) {
-    Observe(access, /*is_store=*/true);
     StoreTo(access, value);
   }
 }
@@ -179,6 +200,10 @@ void Emitter::StoreTo(const Access& access, llvm::Value* value) {
   if (access.scalar_mask != nullptr) {
     simpler.scalar_mask = nullptr;
     Branch(access.scalar_mask, store_simpler);
+  } else if (GoesByLane(access)) {
+    for (const auto [lane, one] : llvm::enumerate(EachLane(access))) {
+      StoreTo(one, b_.CreateExtractElement(value, lane));
+    }
   } else if (access.runtime_stride != nullptr) {
     simpler.stride = 1;
     simpler.runtime_stride = nullptr;
@@ -191,6 +216,7 @@ void Emitter::StoreTo(const Access& access, llvm::Value* value) {
   } else if (access.vector_mask != nullptr) {
     b_.CreateMaskedStore(value, access.pointer, alignment, access.vector_mask);
   } else {
+    Observe(access, /*is_store=*/true);
     b_.CreateAlignedStore(value, access.pointer, alignment);
   }
 }

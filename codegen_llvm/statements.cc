@@ -1,6 +1,5 @@
 // The emitter's functions, control flow and variables.
 
-#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -59,6 +58,9 @@ llvm::Function* Emitter::DeclareCallee(const LoopFunction& function) {
 
 // The body is a function of its own, to be inlined, because only parameters can be noalias.
 void Emitter::EmitBody(const LoopFunction& function, Values arguments, LaunchState launch) {
+  for (size_t i = 0; i < function.buffers.size(); ++i) {
+    arguments[i] = b_.CreateIntToPtr(arguments[i], GlobalPointer());
+  }
   launch_ = launch;
   std::vector<llvm::Value**> members;
   for (llvm::Value** member : {&launch_.first_task, &launch_.end_task, &launch_.task_step,
@@ -77,29 +79,20 @@ void Emitter::EmitBody(const LoopFunction& function, Values arguments, LaunchSta
 
   const size_t first_member = arguments.size() - members.size();
   for (size_t i = 0; i < members.size(); ++i) *members[i] = body->getArg(first_member + i);
-  // Where a block's threads pass data through memory, it changes at barriers, which noalias denies.
-  std::vector<Value> written;
-  if (function.block_threads > 0) {
-    Walk(function.body, [&](const Stmt& stmt) {
-      for (const Store& store : stmt.stores) written.push_back(store.buffer);
-    });
-  }
-  for (size_t i = 0; i < function.buffers.size(); ++i) {
-    if (std::ranges::count(written, function.buffers[i]) == 0) {
-      body->addParamAttr(i, llvm::Attribute::NoAlias);
-    }
+  // On a GPU, memory changes at barriers and until earlier kernels end, which noalias would deny.
+  for (size_t i = 0; i < function.buffers.size() && !spec_.is_gpu; ++i) {
+    body->addParamAttr(i, llvm::Attribute::NoAlias);
   }
   DefineBody(function, body);
 }
 
-Emitter::Values Emitter::LoadArguments(const LoopFunction& function, llvm::Value* words) {
-  Values arguments;
-  for (size_t i = 0; i < function.buffers.size() + function.scalars.size(); ++i) {
-    llvm::Type* type = b_.getInt64Ty();
-    if (i < function.buffers.size()) type = b_.getPtrTy();
-    arguments.push_back(b_.CreateLoad(type, b_.CreateConstGEP1_64(b_.getInt64Ty(), words, i)));
+Emitter::Values Emitter::LoadWords(llvm::Value* array, size_t count) {
+  Values words;
+  for (size_t i = 0; i < count; ++i) {
+    words.push_back(
+        b_.CreateLoad(b_.getInt64Ty(), b_.CreateConstGEP1_64(b_.getInt64Ty(), array, i)));
   }
-  return arguments;
+  return words;
 }
 
 void Emitter::DefineBody(const LoopFunction& function, llvm::Function* definition) {
@@ -234,8 +227,11 @@ void Emitter::Emit(const Stmt& stmt) {
     }
     case Stmt::Kind::kParallel:
       if (launch_.first_task == nullptr) InternalError(function_->name, " has no tasks");
-      return EmitLoop(stmt, launch_.first_task,
-                      launch_.end_task != nullptr ? launch_.end_task : Emit(stmt.exprs[0]),
+      if (launch_.end_task == nullptr) {
+        SetVariables(stmt.vars, {launch_.first_task});
+        return Emit(stmt.body);
+      }
+      return EmitLoop(stmt, launch_.first_task, launch_.end_task,
                       launch_.task_step != nullptr ? launch_.task_step : b_.getInt64(1));
     case Stmt::Kind::kWhile:
       return EmitWhile(stmt);
@@ -246,7 +242,12 @@ void Emitter::Emit(const Stmt& stmt) {
           return nullptr;
         };
       };
-      Branch(Emit(stmt.exprs[0]), arm(stmt.body), arm(stmt.otherwise));
+      llvm::Value* condition = Emit(stmt.exprs[0]);
+      // Code for another architecture may not even be valid for this one.
+      if (stmt.exprs[0].is(ExprKind::kIntrinsic) && llvm::isa<llvm::Constant>(condition)) {
+        return Emit(condition == b_.getTrue() ? stmt.body : stmt.otherwise);
+      }
+      Branch(condition, arm(stmt.body), arm(stmt.otherwise));
       return;
     }
     case Stmt::Kind::kAssign:

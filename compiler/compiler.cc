@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/status.h"
 #include "codegen_cpu/cpu_target.h"
+#include "codegen_cuda/cuda_target.h"
 #include "compiler/emit.h"
 #include "ir/verifier/verifier.h"
 #include "ops/standard.h"
@@ -42,6 +43,9 @@ constexpr Step kPipeline[] = {
 
 std::unique_ptr<Target> MakeTarget(const CompileOptions& options) {
   if (options.target == "cpu") return MakeCpuTarget(options.cpu);
+  if (options.target == "cuda" || options.target == "cuda-sim") {
+    return MakeCudaTarget(options.gpu, options.target == "cuda-sim");
+  }
   Unsupported("unknown target '", options.target, "'");
 }
 

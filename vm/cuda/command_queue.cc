@@ -34,11 +34,13 @@ class WordReader {
   std::span<const int64_t> rest_;
 };
 
-CUresult IssueLaunch(const Driver& driver, CUstream stream, WordReader& reader) {
+CUresult IssueLaunch(const Driver& driver, CUstream stream, WordReader& reader,
+                     bool follows_kernel) {
   const CommandQueue::Kernel kernel = {ToPointer<CUfunc_st>(reader.Next()),
                                        reader.Next(),
                                        reader.Next(),
                                        reader.Next(),
+                                       reader.Next() != 0,
                                        reader.NextList(),
                                        reader.NextList(),
                                        reader.NextList()};
@@ -48,8 +50,19 @@ CUresult IssueLaunch(const Driver& driver, CUstream stream, WordReader& reader) 
   size_t bytes = kernel.parameters.size_bytes();
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<int64_t*>(kernel.parameters.data()),
                    CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-  return driver.cuLaunchKernel(kernel.function, kernel.blocks, 1, 1, kernel.block_threads, 1, 1,
-                               kernel.shared_bytes, stream, nullptr, extra);
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                             .value = {.programmaticStreamSerializationAllowed = 1}};
+  const CUlaunchConfig config = {.gridDimX = static_cast<unsigned>(kernel.blocks),
+                                 .gridDimY = 1,
+                                 .gridDimZ = 1,
+                                 .blockDimX = static_cast<unsigned>(kernel.block_threads),
+                                 .blockDimY = 1,
+                                 .blockDimZ = 1,
+                                 .sharedMemBytes = static_cast<unsigned>(kernel.shared_bytes),
+                                 .hStream = stream,
+                                 .attrs = &early,
+                                 .numAttrs = kernel.can_start_early && follows_kernel ? 1U : 0U};
+  return driver.cuLaunchKernelEx(&config, kernel.function, nullptr, extra);
 }
 
 }  // namespace
@@ -64,7 +77,7 @@ void CommandQueue::Download(void* to, int64_t from, int64_t bytes) {
 
 void CommandQueue::Launch(const Kernel& kernel) {
   Add({{kLaunch, ToAddress(kernel.function), kernel.blocks, kernel.block_threads,
-        kernel.shared_bytes}});
+        kernel.shared_bytes, kernel.can_start_early}});
   for (const auto& list : {kernel.parameters, kernel.buffer_addresses, kernel.buffer_sizes}) {
     words_.push_back(std::ssize(list));
     words_.insert(words_.end(), list.begin(), list.end());
@@ -97,10 +110,12 @@ void CommandQueue::Add(std::span<const int64_t> fixed) {
 CUresult CommandQueue::Issue() const {
   const Driver& driver = gpu_.driver();
   CUresult result = CUDA_SUCCESS;
+  bool last_was_kernel = false;
   for (WordReader reader(words_); !reader.done() && result == CUDA_SUCCESS;) {
     const int64_t command = reader.Next();
+    const bool follows_kernel = std::exchange(last_was_kernel, command == kLaunch);
     if (command == kLaunch) {
-      result = IssueLaunch(driver, stream_.get(), reader);
+      result = IssueLaunch(driver, stream_.get(), reader, follows_kernel);
       continue;
     }
     const int64_t to = reader.Next();

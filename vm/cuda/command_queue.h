@@ -19,6 +19,7 @@ class CommandQueue {
     int64_t blocks;
     int64_t block_threads;
     int64_t shared_bytes;
+    bool can_start_early;
     std::span<const int64_t> parameters;
     // For the simulator.
     std::span<const int64_t> buffer_addresses;

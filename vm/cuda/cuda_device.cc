@@ -27,6 +27,7 @@ constexpr int64_t kScratchBudget = int64_t{512} << 20;
 struct LoadedKernel {
   CUfunction function;
   int block_threads;
+  bool can_start_early;
 };
 
 class CudaDevice final : public Device {
@@ -114,6 +115,9 @@ class CudaStream final : public Stream {
       blocks = std::min({blocks, device_.traits().workers * kScratchBlocksPerProcessor,
                          std::max<int64_t>(kScratchBudget / stride, 1)});
       scratch = Grow(scratch_, blocks * stride);
+    } else if (blocks < launch.tasks) {
+      FailAs(Error::Kind::kExhausted, "a kernel needs ", launch.tasks,
+             " blocks, more than a grid holds");
     }
 
     Tensor table;
@@ -136,6 +140,7 @@ class CudaStream final : public Stream {
                    .blocks = blocks,
                    .block_threads = kernel.block_threads,
                    .shared_bytes = launch.shared_bytes,
+                   .can_start_early = kernel.can_start_early,
                    .parameters = parameters_,
                    .buffer_addresses = launch.arguments.first(launch.buffer_sizes.size()),
                    .buffer_sizes = launch.buffer_sizes});
@@ -210,6 +215,7 @@ CudaDevice::CudaDevice(const Driver& driver, const std::string& image,
       weights_(gpu_.Allocate(Memory::kDevice, std::ssize(weights))) {
   const Gpu::Scope scope(gpu_);
   if (!kernels.empty()) module_ = gpu_.LoadModule(image);
+  const bool can_start_early = !kernels.empty() && gpu_.CanStartEarly(image);
   for (const KernelInfo& kernel : kernels) {
     const std::string action = absl::StrCat("load the kernel ", kernel.name);
     CUfunction function = nullptr;
@@ -217,7 +223,7 @@ CudaDevice::CudaDevice(const Driver& driver, const std::string& image,
     driver.Check(driver.cuFuncSetAttribute(
                      function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, max_shared_bytes_),
                  action);
-    kernels_.push_back({function, kernel.block_threads});
+    kernels_.push_back({function, kernel.block_threads, can_start_early});
   }
   CommandQueue queue(gpu_);
   queue.Upload(ToAddress(weights_.get()), weights.data(), std::ssize(weights));

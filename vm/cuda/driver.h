@@ -9,6 +9,7 @@
 
 // cuda.h renames some of these, but only to entry points that CUDA 12.0 has.
 #define WEFT_CUDA_FUNCTIONS(X)   \
+  X(cuDriverGetVersion)          \
   X(cuInit)                      \
   X(cuGetErrorString)            \
   X(cuDeviceGet)                 \
@@ -26,7 +27,7 @@
   X(cuMemFreeHost)               \
   X(cuMemcpyHtoDAsync)           \
   X(cuMemcpyDtoHAsync)           \
-  X(cuLaunchKernel)              \
+  X(cuLaunchKernelEx)            \
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
   X(cuStreamSynchronize)         \

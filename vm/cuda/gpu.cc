@@ -12,15 +12,19 @@
 namespace weft::vm::cuda {
 namespace {
 
+// The number after ".target sm_", or 0.
+int TargetOf(std::string_view ptx) {
+  constexpr std::string_view kTarget = ".target sm_";
+  const size_t place = ptx.find(kTarget);
+  return place == std::string_view::npos ? 0 : std::atoi(ptx.data() + place + kTarget.size());
+}
+
 // The variant in `image` for the newest processor up to `capability`, such as 86 for sm_86.
 const char* ChoosePtx(const std::string& image, int capability) {
-  constexpr std::string_view kTarget = ".target sm_";
   const char* best = nullptr;
   int best_target = 0;
   for (std::string_view ptx : absl::StrSplit(image, '\0')) {
-    const size_t place = ptx.find(kTarget);
-    if (place == std::string_view::npos) continue;
-    const int target = std::atoi(ptx.data() + place + kTarget.size());
+    const int target = TargetOf(ptx);
     if (target > capability || target <= best_target) continue;
     best = ptx.data();
     best_target = target;
@@ -70,11 +74,23 @@ Owned<CUstream> Gpu::NewStream() const {
   return Own(stream, driver_.cuStreamDestroy);
 }
 
+int Gpu::Capability() const {
+  return 10 * Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+bool Gpu::CanStartEarly(const std::string& image) const {
+  constexpr int kFirstVersionToCaptureThem = 12030;
+  if (image.starts_with("\177ELF")) return false;
+  int version = 0;
+  driver_.Check(driver_.cuDriverGetVersion(&version), "query the driver");
+  return version >= kFirstVersionToCaptureThem && TargetOf(ChoosePtx(image, Capability())) >= 90;
+}
+
 Owned<CUmodule> Gpu::LoadModule(const std::string& image) const {
   const Scope scope(*this);
-  const int capability = 10 * Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                         Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  const char* code = image.starts_with("\177ELF") ? image.data() : ChoosePtx(image, capability);
+
+  const char* code = image.starts_with("\177ELF") ? image.data() : ChoosePtx(image, Capability());
   std::array<char, 1024> log = {};
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void* values[] = {log.data(), ToPointer(log.size() - 1)};

@@ -51,6 +51,9 @@ class Gpu {
   // See kernel_abi.h for the form of an image.
   Owned<CUmodule> LoadModule(const std::string& image) const;
 
+  // Whether each of its kernels may start before the previous one has ended.
+  bool CanStartEarly(const std::string& image) const;
+
   template <typename Object>
   std::shared_ptr<Object> Own(Object* object, CUresult (*destroy)(Object*)) const {
     return {object, [this, destroy](Object* dying) {
@@ -60,6 +63,8 @@ class Gpu {
   }
 
  private:
+  int Capability() const;  // Such as 86 for sm_86.
+
   const Driver driver_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;

@@ -13,12 +13,15 @@
 // arguments are the buffers' addresses and then the scalars. With more than kMaxDirectArguments of
 // them, one parameter takes their place: the address of an array of them in global memory.
 //
-// Grids and blocks have one dimension. The grid may be smaller than `tasks`, so block b runs tasks
-// b, b + grid size, and so on, with a barrier between them if they use shared memory or scratch.
-// Its scratch starts at scratch + b * scratch_stride. All shared memory is dynamic.
+// Grids and blocks have one dimension, and block b runs task b. Only if a kernel has scratch may
+// the grid be smaller than `tasks`; the block then goes on to b + grid size, and so on. Its scratch
+// starts at scratch + b * scratch_stride. All shared memory is dynamic.
 //
 // A failed check claims error[0] by a compare-and-swap from 0 to its position plus one; the thread
 // that wins stores the culprit in error[1]. Later kernels still run.
+//
+// In PTX for sm_90 and later, a kernel touches only weights before its griddepcontrol.wait, so the
+// VM may start it while the previous one runs.
 //
 // Every buffer, and each block's scratch, is aligned to kBufferAlignment.
 

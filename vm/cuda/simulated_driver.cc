@@ -194,9 +194,9 @@ void DescribeBuffers(CUstream stream, std::span<const int64_t> addresses,
   for (size_t i = 0; i < sizes.size(); ++i) buffers.push_back({addresses[i], sizes[i]});
 }
 
-void LaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                  CUstream stream, void**, void** extra) {
+void LaunchKernel(const CUlaunchConfig* config, CUfunction handle, void**, void** extra) {
+  const auto [grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, attributes,
+              attribute_count] = *config;
   constexpr CUresult kInvalid = CUDA_ERROR_INVALID_VALUE;
   const auto& function = From<FakeFunction>(handle);
   Expect(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && extra != nullptr, kInvalid,
@@ -265,6 +265,7 @@ CUresult Entry(Parameters... parameters) {
 
 Driver SimulatedDriver() {
   return {
+      .cuDriverGetVersion = [](int* version) { return *version = 12000, CUDA_SUCCESS; },
       .cuInit = Entry<[](unsigned) {}, false>,
       .cuGetErrorString =
           Entry<[](CUresult, const char** text) { *text = last_reason.c_str(); }, false>,
@@ -289,7 +290,7 @@ Driver SimulatedDriver() {
       .cuMemFreeHost = Entry<[](void* memory) { PinnedHeap().Free(ToAddress(memory)); }>,
       .cuMemcpyHtoDAsync = Entry<Upload>,
       .cuMemcpyDtoHAsync = Entry<Download>,
-      .cuLaunchKernel = Entry<LaunchKernel>,
+      .cuLaunchKernelEx = Entry<LaunchKernel>,
       .cuStreamCreate = Entry<[](CUstream* stream, unsigned) { Give(stream, new FakeStream); }>,
       .cuStreamDestroy = Entry<Destroy<FakeStream, CUstream>>,
       .cuStreamSynchronize = Entry<Synchronize>,
