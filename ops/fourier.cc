@@ -156,8 +156,16 @@ Value Transform(Builder& b, const Signals& x, const Expr& bins) {
   constexpr int64_t kShortPowerOfTwo = 64;
   constexpr int64_t kShort = 512;
   const auto n = x.length.AsInt();
+  // An unknown length may turn out to be one of the shortest, and should be as accurate.
+  if (!n) {
+    const auto sample = [&](const Indices& row, const Expr& time) {
+      const Complex z = x.sample(row, time);
+      return Complex{Cast(DType::kF64, z.real), Cast(DType::kF64, z.imaginary)};
+    };
+    return TransformAnyLength(b, {DType::kF64, x.rows, x.length, sample}, bins);
+  }
   const bool is_short =
-      n && *n <= (std::has_single_bit(static_cast<uint64_t>(*n)) ? kShortPowerOfTwo : kShort);
+      *n <= (std::has_single_bit(static_cast<uint64_t>(*n)) ? kShortPowerOfTwo : kShort);
   return is_short ? TransformByMatrix(b, x, bins) : TransformAnyLength(b, x, bins);
 }
 
