@@ -8,11 +8,12 @@
 #include "base/status.h"
 #include "codegen_cpu/cpu_target.h"
 #include "codegen_cuda/cuda_target.h"
+#include "compiler/compile_to_parts.h"
 #include "compiler/emit.h"
 #include "ir/verifier/verifier.h"
 #include "ops/standard.h"
 #include "passes/named_passes.h"
-#include "vm/executable.h"
+#include "vm/load_parts.h"
 
 namespace weft {
 namespace {
@@ -52,8 +53,8 @@ std::unique_ptr<Target> MakeTarget(const CompileOptions& options) {
 // Weights are prepared on this machine, whichever one the executable is for.
 std::vector<Tensor> EvaluateOnHost(Function function, std::vector<Tensor> arguments) {
   const std::unique_ptr<Target> host = MakeCpuTarget();
-  const auto executable = OrFail(vm::Executable::Load(
-      EmitExecutable({.functions = {std::move(function)}}, *host, *host, "cpu")));
+  const auto executable = OrFail(
+      vm::LoadParts(EmitExecutable({.functions = {std::move(function)}}, *host, *host, "cpu")));
   const std::vector<HostValue> inputs(arguments.begin(), arguments.end());
   std::vector<Tensor> results;
   for (HostValue& result : OrFail(executable->Call(inputs)))
@@ -86,7 +87,7 @@ void RunPass(Module& module, const std::string& name, const Target& target,
 
 }  // namespace
 
-absl::StatusOr<std::string> Compile(Module module, const CompileOptions& options) {
+absl::StatusOr<vm::Parts> CompileToParts(Module module, const CompileOptions& options) {
   return Catch([&] {
     if (options.optimization_level < 0 || options.optimization_level > 3) {
       Fail("there is no optimization level ", options.optimization_level);
@@ -99,12 +100,17 @@ absl::StatusOr<std::string> Compile(Module module, const CompileOptions& options
     WithContext("after optimization", [&] { OrFail(Verify(module)); });
     const std::unique_ptr<Target> host =
         options.target == "cpu" ? nullptr : MakeCpuTarget(options.cpu);
-    std::string image;
+    vm::Parts parts;
     Observe("emit", module, options, [&] {
-      image = EmitExecutable(module, *target, host ? *host : *target, options.target, options.dump);
+      parts = EmitExecutable(module, *target, host ? *host : *target, options.target, options.dump);
     });
-    return image;
+    return parts;
   });
+}
+
+absl::StatusOr<std::string> Compile(Module module, const CompileOptions& options) {
+  const absl::StatusOr<vm::Parts> parts = CompileToParts(std::move(module), options);
+  return Catch([&] { return vm::WriteImage(OrFail(parts)); });
 }
 
 absl::Status RunPasses(Module& module, const std::vector<std::string>& names,

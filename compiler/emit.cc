@@ -448,8 +448,8 @@ void EmitFunction(const Function& source, const Schedules& schedules, ProgramBui
 
 }  // namespace
 
-std::string EmitExecutable(const Module& module, const Target& device, const Target& host,
-                           const std::string& target_name, const DumpSink& dump) {
+vm::Parts EmitExecutable(const Module& module, const Target& device, const Target& host,
+                         const std::string& target_name, const DumpSink& dump) {
   const Schedules schedules = ScheduleKernels(module, device);
   ProgramBuilder builder(target_name);
   for (const auto& [key, value] : module.metadata) {

@@ -19,6 +19,7 @@
 #include "ops/standard.h"
 #include "tools/values/compare.h"
 #include "vm/executable.h"
+#include "vm/format.h"
 
 namespace weft {
 namespace {
@@ -44,9 +45,10 @@ Emitted Emit(Module module) {
   EXPECT_EQ(RunPasses(module, {"legalize"}), absl::OkStatus());
   const std::unique_ptr<Target> cpu = MakeCpuTarget();
   Emitted emitted;
-  emitted.image = EmitExecutable(module, *cpu, *cpu, "cpu", [&](auto& name, auto& text) {
-    if (name == "bytecode.txt") emitted.bytecode = text;
-  });
+  emitted.image =
+      vm::WriteImage(EmitExecutable(module, *cpu, *cpu, "cpu", [&](auto& name, auto& text) {
+        if (name == "bytecode.txt") emitted.bytecode = text;
+      }));
   emitted.executable = vm::Executable::Load(emitted.image, {.threads = 2}).value();
   return emitted;
 }

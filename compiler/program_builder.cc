@@ -74,14 +74,14 @@ int64_t ProgramBuilder::AddWeight(const Value& constant) {
   const std::string_view bytes = constant.constant()->bytes();
   const auto [equal, is_distinct] = offset_by_bytes_.try_emplace(bytes, weights_end_);
   if (is_distinct) {
-    weights_.push_back({weights_end_, bytes});
+    weights_.push_back({weights_end_, *constant.constant()});
     // A gap after each lets the simulator see an overrun.
     weights_end_ = vm::RoundUp(weights_end_ + std::ssize(bytes) + 1, alignment_);
   }
   return entry->second = equal->second;
 }
 
-std::string ProgramBuilder::Finish(const Target& device, const Target& host, const DumpSink& dump) {
+vm::Parts ProgramBuilder::Finish(const Target& device, const Target& host, const DumpSink& dump) {
   vm::Code code;
   std::vector<std::string> features = host.required_features();
   if (&device == &host) {
@@ -106,7 +106,7 @@ std::string ProgramBuilder::Finish(const Target& device, const Target& host, con
   if (!program_.SerializeToString(&code.program)) {
     FailAs(Error::Kind::kExhausted, "the bytecode and string constants are over 2 GB");
   }
-  return vm::WriteImage(code, weights_);
+  return {std::move(code), std::move(weights_)};
 }
 
 }  // namespace weft

@@ -35,8 +35,8 @@ class ProgramBuilder {
   // Returns its offset. Weights lie in the order of their first use.
   int64_t AddWeight(const Value& constant);
 
-  // Compiles the code, and returns the contents of the file.
-  std::string Finish(const Target& device, const Target& host, const DumpSink& dump);
+  // Compiles the code.
+  vm::Parts Finish(const Target& device, const Target& host, const DumpSink& dump);
 
  private:
   vm::proto::Program program_;

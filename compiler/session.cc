@@ -8,8 +8,10 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "compiler/compile_to_parts.h"
 #include "ir/text/parser.h"
 #include "ops/standard.h"
+#include "vm/load_parts.h"
 
 namespace weft {
 namespace {
@@ -96,8 +98,8 @@ class VariantSession final : public Session {
     options.model.assume_shapes = options.compile.assume_shapes = key.assume_shapes;
     if (options.model.registry == nullptr) options.model.registry = options.compile.registry;
     if (options.compile.registry == nullptr) options.compile.registry = options.model.registry;
-    const std::string image = OrFail(Compile(source_(options.model), options.compile));
-    return OrFail(vm::Executable::Load(image, options.load));
+    vm::Parts parts = OrFail(CompileToParts(source_(options.model), options.compile));
+    return OrFail(vm::LoadParts(std::move(parts), options.load));
   }
 
   using Entry = std::pair<VariantKey, std::shared_ptr<const vm::Executable>>;

@@ -2,10 +2,11 @@
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/compiler.h"
+#include "compiler/compile_to_parts.h"
 #include "compiler/session.h"
 #include "tools/command_line.h"
 #include "tools/compile_flags.h"
+#include "vm/format.h"
 
 int main(int argc, char** argv) {
   namespace tools = weft::tools;
@@ -25,7 +26,12 @@ int main(int argc, char** argv) {
     tools::Require(output, "-o FILE");
     const weft::CompileOptions options = flags.compile();
     weft::Module module = weft::OrFail(weft::LoadModel(model, flags.model()));
-    tools::WriteOrPrint(output, weft::OrFail(weft::Compile(std::move(module), options)));
+    const weft::vm::Parts parts = weft::OrFail(weft::CompileToParts(std::move(module), options));
+    if (output == "-") {
+      tools::PrintText(weft::vm::WriteImage(parts));
+    } else {
+      weft::vm::WriteImageFile(output, parts);
+    }
     return tools::ExitStatus::kSuccess;
   });
 }

@@ -15,6 +15,7 @@
 #include "vm/cuda/simulated_driver.h"
 #include "vm/format.h"
 #include "vm/frame.h"
+#include "vm/load_parts.h"
 #include "vm/program.pb.h"
 #include "vm/shared_object.h"
 #include "vm/signature.h"
@@ -24,6 +25,13 @@ namespace weft::vm {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+
+int ThreadCount(const LoadOptions& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    Fail("the number of threads must be from 1 to ", kMaxThreads, ", not ", options.threads);
+  }
+  return options.threads > 0 ? options.threads : AvailableCores();
+}
 
 // The idle frames of one function. It takes no lock, which a fork could leave held.
 class FramePool {
@@ -137,9 +145,6 @@ class LoadedExecutable final : public Executable {
 
  private:
   std::unique_ptr<Device> MakeDevice(const Image& image, const LoadOptions& options) const {
-    if (options.threads < 0 || options.threads > kMaxThreads) {
-      Fail("the number of threads must be from 1 to ", kMaxThreads, ", not ", options.threads);
-    }
     if (target() == "cuda" || target() == "cuda-sim") {
       std::vector<KernelInfo> kernels;
       for (const proto::Kernel& kernel : program_.kernels()) {
@@ -157,8 +162,7 @@ class LoadedExecutable final : public Executable {
     for (const proto::Kernel& kernel : program_.kernels()) {
       kernels.push_back(host_code_.Find<HostEntryPoint>(kernel.name()));
     }
-    return MakeCpuDevice(std::move(kernels), image.weights,
-                         options.threads > 0 ? options.threads : AvailableCores());
+    return MakeCpuDevice(std::move(kernels), image.weights, ThreadCount(options));
   }
 
   google::protobuf::Arena arena_;  // Keeps the instructions together in memory.
@@ -175,7 +179,7 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::LoadFile(const std::stri
                                                                  const LoadOptions& options) {
   return Catch([&] {
     return WithContext(path, [&]() -> std::unique_ptr<Executable> {
-      return std::make_unique<LoadedExecutable>(ReadImageFile(path), options);
+      return std::make_unique<LoadedExecutable>(ReadImageFile(path, ThreadCount(options)), options);
     });
   });
 }
@@ -183,7 +187,13 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::LoadFile(const std::stri
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(std::string_view image,
                                                              const LoadOptions& options) {
   return Catch([&]() -> std::unique_ptr<Executable> {
-    return std::make_unique<LoadedExecutable>(ReadImage(image), options);
+    return std::make_unique<LoadedExecutable>(ReadImage(image, ThreadCount(options)), options);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> LoadParts(Parts parts, const LoadOptions& options) {
+  return Catch([&]() -> std::unique_ptr<Executable> {
+    return std::make_unique<LoadedExecutable>(GatherImage(std::move(parts)), options);
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 #include <limits>
+#include <random>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -14,6 +16,7 @@
 #include "vm/format.h"
 #include "vm/memory.h"
 #include "vm/program.pb.h"
+#include "vm/result_pool.h"
 #include "vm/shared_object.h"
 
 namespace weft::vm {
@@ -62,11 +65,16 @@ constexpr std::string_view kEcho = R"pb(
   }
 )pb";
 
+Tensor Bytes(std::string_view text) {
+  return Tensor::FromPackedBytes(DType::kU8, {std::ssize(text)}, text);
+}
+
 std::string MakeImage(const std::string& changes = "") {
   proto::Program program;
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(kEcho, &program));
   EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(changes, &program));
-  return WriteImage({.program = program.SerializeAsString()}, {{0, "unused"}, {64, "abc"}});
+  return WriteImage(
+      {{.program = program.SerializeAsString()}, {{0, Bytes("unused")}, {64, Bytes("abc")}}});
 }
 
 std::string LoadError(std::string_view image, const LoadOptions& options = {}) {
@@ -164,7 +172,7 @@ TEST(ExecutableTest, RunsOnADeviceWithMemoryOfItsOwn) {
   }
   const Code code = {.program = program.SerializeAsString(),
                      .device = ReadFile(std::getenv("TEST_KERNELS"))};
-  const auto executable = Executable::Load(WriteImage(code, {})).value();
+  const auto executable = Executable::Load(WriteImage({code})).value();
   const auto integers = [](const std::vector<int64_t>& values) {
     return Tensor::FromInts(DType::kI32, {std::ssize(values)}, values);
   };
@@ -202,6 +210,32 @@ TEST(FormatTest, RefusesAChangeToAnyByteButPadding) {
   }
 }
 
+TEST(FormatTest, KeepsAndChecksWeightsOfManyChunks) {
+  std::mt19937 random(1);
+  Parts parts;
+  for (int64_t offset = 0; offset < 3'000'000;) {
+    std::string bytes(random() % 600'000, '\0');
+    for (char& byte : bytes) byte = static_cast<char>(random());
+    parts.weights.push_back({offset, Bytes(bytes)});
+    offset += std::ssize(bytes) + static_cast<int64_t>(random() % 10'000);
+  }
+  const std::string path = testing::TempDir() + "/large.weftx";
+  WriteImageFile(path, parts);
+  std::string contents = WriteImage(parts);
+  EXPECT_TRUE(ReadFile(path) == contents);
+  for (const Image& image : {ReadImageFile(path, 3), ReadImage(contents, 1), GatherImage(parts)}) {
+    const std::string_view all(static_cast<char*>(image.weights.get()), image.weights_size);
+    for (const auto& [offset, tensor] : parts.weights) {
+      EXPECT_TRUE(all.substr(offset).starts_with(tensor.bytes()));
+    }
+  }
+  for (size_t i = contents.size() - 1; i > 200'000; i -= 200'000) {
+    contents[i] ^= 1;
+    EXPECT_THROW(ReadImage(contents, 2), Error) << i;
+    contents[i] ^= 1;
+  }
+}
+
 TEST(FormatTest, ExplainsWhatCannotBeLoaded) {
   EXPECT_THAT(LoadError(MakeImage("cpu_features: 'quantum'")), HasSubstr("processor with quantum"));
   EXPECT_THAT(LoadError(MakeImage("target: 'abacus'")), HasSubstr("no device for the target"));
@@ -219,6 +253,25 @@ TEST(MemoryTest, AlignsLargeBuffersToHugePagesAndRefusesAbsurdOnes) {
   EXPECT_THROW(PaddedSize(-1, 64), Error);
   EXPECT_THROW(PaddedSize(std::numeric_limits<int64_t>::max(), 64), Error);
   EXPECT_THROW(PaddedSize(int64_t{1} << 50, 64, int64_t{1} << 14), Error);
+}
+
+TEST(ResultPoolTest, RecyclesOnlyWhatIsDroppedAndMayBeOutlived) {
+  auto pool = std::make_shared<ResultPool>();
+  const auto allocate = [&](int64_t size) { return pool->Allocate(DType::kU8, {size}); };
+  for (int64_t size : {100'000, 5'000'000}) {
+    const Tensor kept = allocate(size);
+    const void* dropped = allocate(size).data();
+    // This would take the block if it had gone back to the system.
+    const Tensor bystander = Tensor::Uninitialized(DType::kU8, {SizeClass(size)});
+    const Tensor recycled = allocate(size + 1);
+    EXPECT_EQ(recycled.data(), dropped);
+    EXPECT_EQ(recycled.storage().use_count(), 1);
+    EXPECT_EQ((std::set{kept.data(), recycled.data(), allocate(size).data()}).size(), 3);
+  }
+  const Tensor survivor = allocate(5'000'000);
+  pool.reset();
+  survivor.Set(survivor.size() - 1, Scalar::FromInt(DType::kU8, 7));
+  EXPECT_EQ(survivor.Get(survivor.size() - 1).as_int(), 7);
 }
 
 // Each is loaded through the same file descriptor.

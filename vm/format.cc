@@ -1,25 +1,34 @@
 #include "vm/format.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstddef>
-#include <cstdio>
 #include <cstring>
+#include <exception>
+#include <span>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_join.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "vm/memory.h"
+#include "vm/thread_pool.h"
 #include "xxhash.h"
 
 namespace weft::vm {
 namespace {
 
 constexpr std::array<char, 8> kMagic = {'\x89', 'W', 'E', 'F', 'T', 'X', '\r', '\n'};
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kVersion = 2;
 constexpr int64_t kPageSize = 4096;
+constexpr uint64_t kChunkSize = 256 << 10;
 
 struct Section {
   uint64_t offset;
@@ -39,6 +48,11 @@ struct Header {
 
 uint64_t ChecksumOf(const Header& header) {
   return XXH3_64bits(&header, offsetof(Header, checksum));
+}
+
+// A section's checksum is that of its chunks' hashes, so that threads can share the work.
+uint64_t Combine(const std::vector<uint64_t>& hashes) {
+  return XXH3_64bits(hashes.data(), hashes.size() * sizeof(uint64_t));
 }
 
 using Reader = absl::FunctionRef<void(uint64_t offset, uint64_t size, void* destination)>;
@@ -62,14 +76,36 @@ Header ReadHeader(uint64_t file_size, Reader read) {
   return header;
 }
 
-Image ReadSections(uint64_t file_size, Reader read) {
+// Each thread hashes the chunks that it has read, while they are still in its cache.
+uint64_t ReadChunks(const Section& section, char* destination, Reader read, ThreadPool& pool) {
+  std::vector<uint64_t> hashes((section.size + kChunkSize - 1) / kChunkSize);
+  std::vector<std::exception_ptr> failures(pool.threads());
+  pool.Run(std::ssize(hashes), [&](int thread, int64_t first, int64_t end) {
+    try {
+      for (int64_t chunk = first; chunk < end; ++chunk) {
+        const uint64_t offset = chunk * kChunkSize;
+        const uint64_t size = std::min(kChunkSize, section.size - offset);
+        read(section.offset + offset, size, destination + offset);
+        hashes[chunk] = XXH3_64bits(destination + offset, size);
+      }
+    } catch (const Error&) {
+      failures[thread] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  return Combine(hashes);
+}
+
+Image ReadSections(uint64_t file_size, Reader read, int threads) {
   const Header header = ReadHeader(file_size, read);
+  ThreadPool pool(threads);
   const auto read_section = [&](const Section& section, std::string_view name, void* destination) {
     if (section.offset > file_size || section.size > file_size - section.offset) {
       Fail("corrupt: the section with its ", name, " lies outside it");
     }
-    read(section.offset, section.size, destination);
-    if (XXH3_64bits(destination, section.size) != section.checksum) {
+    if (ReadChunks(section, static_cast<char*>(destination), read, pool) != section.checksum) {
       Fail("corrupt: the checksum of its ", name, " is wrong");
     }
   };
@@ -88,54 +124,114 @@ Image ReadSections(uint64_t file_size, Reader read) {
   return image;
 }
 
+// Lists the bytes of a file without copying them. `parts` must outlive it.
+class Layout {
+ public:
+  explicit Layout(const Parts& parts) {
+    Append({reinterpret_cast<const char*>(&header_), sizeof(header_)});
+    header_.program = AppendSection(parts.code.program);
+    header_.host_code = AppendSection(parts.code.host);
+    header_.device_code = AppendSection(parts.code.device);
+    const int64_t start = RoundUp(size_, kPageSize);
+    PadTo(start);
+    const size_t first = pieces_.size();
+    for (const PlacedWeight& weight : parts.weights) {
+      PadTo(start + weight.offset);
+      Append(weight.tensor.bytes());
+    }
+    header_.weights = SectionOf(first, start);
+    header_.checksum = ChecksumOf(header_);
+  }
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+
+  const std::vector<std::string_view>& pieces() const { return pieces_; }
+
+ private:
+  void Append(std::string_view piece) {
+    pieces_.push_back(piece);
+    size_ += std::ssize(piece);
+  }
+
+  void PadTo(int64_t size) {
+    static constexpr char kZeros[kPageSize] = {};
+    while (size_ < size) Append({kZeros, static_cast<size_t>(std::min(size - size_, kPageSize))});
+  }
+
+  Section AppendSection(std::string_view contents) {
+    Append(contents);
+    return SectionOf(pieces_.size() - 1, size_ - std::ssize(contents));
+  }
+
+  // The section from piece `first`, which lies at `offset`, to the present end.
+  Section SectionOf(size_t first, uint64_t offset) const {
+    std::vector<uint64_t> hashes;
+    std::string chunk;
+    const auto end_chunk = [&] {
+      hashes.push_back(XXH3_64bits(chunk.data(), chunk.size()));
+      chunk.clear();
+    };
+    for (std::string_view piece : std::span(pieces_).subspan(first)) {
+      while (!piece.empty()) {
+        const std::string_view part = piece.substr(0, kChunkSize - chunk.size());
+        chunk += part;
+        piece.remove_prefix(part.size());
+        if (chunk.size() == kChunkSize) end_chunk();
+      }
+    }
+    if (!chunk.empty()) end_chunk();
+    return {offset, size_ - offset, Combine(hashes)};
+  }
+
+  Header header_ = {.magic = kMagic, .version = kVersion};
+  std::vector<std::string_view> pieces_;
+  int64_t size_ = 0;
+};
+
 }  // namespace
 
-std::string WriteImage(const Code& code, const std::vector<PlacedWeight>& weights) {
-  std::string file(sizeof(Header), '\0');
-  const auto section_from = [&](uint64_t offset) {
-    const uint64_t size = file.size() - offset;
-    return Section{offset, size, XXH3_64bits(file.data() + offset, size)};
-  };
-  const auto append = [&](const std::string& contents) {
-    file += contents;
-    return section_from(file.size() - contents.size());
-  };
-  Header header = {.magic = kMagic,
-                   .version = kVersion,
-                   .program = append(code.program),
-                   .host_code = append(code.host),
-                   .device_code = append(code.device)};
+std::string WriteImage(const Parts& parts) { return absl::StrJoin(Layout(parts).pieces(), ""); }
 
-  const int64_t start = RoundUp(std::ssize(file), kPageSize);
-  if (!weights.empty()) file.reserve(start + weights.back().offset + weights.back().bytes.size());
-  file.resize(start);
-  for (const PlacedWeight& weight : weights) {
-    file.resize(start + weight.offset);
-    file += weight.bytes;
+void WriteImageFile(const std::string& path, const Parts& parts) {
+  WriteFile(path, Layout(parts).pieces());
+}
+
+Image GatherImage(Parts parts) {
+  Image image = {.code = std::move(parts.code)};
+  if (!parts.weights.empty()) {
+    image.weights_size = parts.weights.back().offset + parts.weights.back().tensor.byte_size();
   }
-  header.weights = section_from(start);
-  header.checksum = ChecksumOf(header);
-  std::memcpy(file.data(), &header, sizeof(header));
-  return file;
+  image.weights = AllocatePages(image.weights_size);
+  for (PlacedWeight& weight : parts.weights) {
+    const Tensor tensor = std::move(weight.tensor);
+    std::ranges::copy(tensor.bytes(), static_cast<char*>(image.weights.get()) + weight.offset);
+  }
+  return image;
 }
 
-Image ReadImage(std::string_view contents) {
-  return ReadSections(contents.size(), [&](uint64_t offset, uint64_t size, void* destination) {
+Image ReadImage(std::string_view contents, int threads) {
+  const auto read = [&](uint64_t offset, uint64_t size, void* destination) {
     contents.copy(static_cast<char*>(destination), size, offset);
-  });
+  };
+  return ReadSections(contents.size(), read, threads);
 }
 
-Image ReadImageFile(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+Image ReadImageFile(const std::string& path, int threads) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) Fail(std::strerror(errno));
+  const absl::Cleanup close_file = [file] { close(file); };
   struct stat status = {};
-  if (file == nullptr || fstat(fileno(file.get()), &status) != 0) Fail(std::strerror(errno));
-  if (!S_ISREG(status.st_mode)) Fail("not a regular file");
-  return ReadSections(status.st_size, [&](uint64_t offset, uint64_t size, void* destination) {
-    if (fseeko(file.get(), static_cast<off_t>(offset), SEEK_SET) != 0 ||
-        std::fread(destination, 1, size, file.get()) != size) {
-      Fail(std::feof(file.get()) != 0 ? "truncated while being read" : std::strerror(errno));
+  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) Fail("not a regular file");
+  const auto read = [&](uint64_t offset, uint64_t size, void* destination) {
+    for (uint64_t done = 0; done < size;) {
+      const ssize_t count = pread(file, static_cast<char*>(destination) + done, size - done,
+                                  static_cast<off_t>(offset + done));
+      if (count == 0) Fail("truncated while being read");
+      if (count < 0 && errno != EINTR) Fail(std::strerror(errno));
+      done += std::max<ssize_t>(count, 0);
     }
-  });
+  };
+  return ReadSections(status.st_size, read, threads);
 }
 
 }  // namespace weft::vm

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/tensor.h"
+
 // The container of a .weftx file: a header and four checksummed sections. See docs/format.md.
 
 namespace weft::vm {
@@ -21,23 +23,34 @@ struct Code {
   std::string device;   // Empty if the kernels run on the host.
 };
 
+struct PlacedWeight {
+  int64_t offset;
+  Tensor tensor;
+};
+
+// An executable as the compiler leaves it, with each weight still where it was made. Writing or
+// loading it in this form spares a copy of them all.
+struct Parts {
+  Code code;
+  std::vector<PlacedWeight> weights;  // In ascending order, and not overlapping.
+};
+
+// An executable as the VM loads it.
 struct Image {
   Code code;
   std::shared_ptr<void> weights;  // From AllocatePages.
   int64_t weights_size = 0;
 };
 
-struct PlacedWeight {
-  int64_t offset;
-  std::string_view bytes;
-};
+std::string WriteImage(const Parts& parts);
+void WriteImageFile(const std::string& path, const Parts& parts);
 
-// `weights` are in ascending order, and do not overlap.
-std::string WriteImage(const Code& code, const std::vector<PlacedWeight>& weights);
+// Gives up each weight once it is copied.
+Image GatherImage(Parts parts);
 
 // These fail for a file of another kind or version, and for a truncated or corrupt one.
-Image ReadImage(std::string_view contents);
-Image ReadImageFile(const std::string& path);
+Image ReadImage(std::string_view contents, int threads);
+Image ReadImageFile(const std::string& path, int threads);
 
 }  // namespace weft::vm
 
