@@ -53,54 +53,43 @@ Values Attention(Builder& b, const OperatorCall& call) {
               .softcap = call.Get("softcap", 0.0),
               .softmax_type = TypeAttribute(call, "softmax_precision", DType::kF32),
               .adjust = adjust});
+  Value output = attended.output;
+  if (call.has_input(3) || call.has_input(6)) {
+    // A query that sees no key gives zeros, as in ONNX Runtime. Other NaNs stay.
+    const Value sees = b.Reduce(
+        Before(shape, -1), {shape[3]}, ExprKind::kOr, [&](const Indices& i, const Indices& key) {
+          return Ne(adjust(Constant(attended.scores.dtype(), 0), Join({i, key})), -kInfinity);
+        });
+    output = b.Map(output.shape(), [&](const Indices& i) {
+      return Select(sees(Before(i, -1)), attended.output(i), 0);
+    });
+  }
   const Values steps = {attended.scores, attended.capped, attended.adjusted,
                         attended.probabilities};
   const int64_t shown = call.Get<int64_t>("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(steps)) Fail("qk_matmul_output_mode cannot be ", shown);
-  return {is_merged ? MergeHeads(b, attended.output) : attended.output, keys, values,
-          Converted(b, steps[shown], queries.dtype())};
+  return {is_merged ? MergeHeads(b, output) : output, keys, values,
+          call.output_count > 3 ? Converted(b, steps[shown], queries.dtype()) : Value()};
 }
 
 Value RotaryEmbedding(Builder& b, const OperatorCall& call) {
   const bool is_merged = call.input(0).rank() == 3;
   const Value x =
       is_merged ? SplitHeads(b, call.input(0), CountAttribute(call, "num_heads")) : call.input(0);
-  RequireRank(x, 4, "the input");
-  RequireFloat(x, "the input");
-  const Expr width = call.Get<int64_t>("rotary_embedding_dim", 0) == 0
-                         ? x.dim(3)
-                         : CountAttribute(call, "rotary_embedding_dim");
-  b.Require(width <= x.dim(3), "cannot rotate {} of {} features", {width, x.dim(3)});
-  const Expr pairs = Divided(b, width, 2, "the rotated features");
-  const Shape angles = {x.dim(0), x.dim(2), pairs};
+  const Expr width =
+      Flag(call, "rotary_embedding_dim") ? CountAttribute(call, "rotary_embedding_dim") : x.dim(-1);
+  b.RequireEqual(2 * call.input(1).dim(-1), width, "the tables and the rotated features");
   const auto table = [&](int input) {
-    Value rows = call.input(input);
-    if (call.has_input(3)) rows = b.Call("Gather", {rows, call.input(3)});
-    RequireRank(rows, 3, "the table of angles");
-    b.RequireEqual(rows.dim(2), pairs, "the numbers of angles and of pairs");
-    RequireBroadcastsTo(b, rows.shape(), angles, "the table of angles");
-    return rows;
+    return call.has_input(3) ? b.Call("Gather", {call.input(input), call.input(3)})
+                             : call.input(input);
   };
-  const Value cosines = table(1);
-  const Value sines = table(2);
-  const DType type = ComputeType(x.dtype());
-  const bool interleaves = Flag(call, "interleaved");
-  const Value rotated = b.Map(x.shape(), [&](const Indices& i) {
-    const Expr pair = interleaves ? i[3] / 2 : i[3] % pairs;
-    const Expr side = interleaves ? i[3] % 2 : i[3] / pairs;
-    const Expr partner = interleaves ? 2 * pair + 1 - side : (1 - side) * pairs + pair;
-    const Indices angle = {i[0], i[2], pair};
-    const Expr turned =
-        Widen(x(Replace(i, 3, partner))) * Cast(type, BroadcastLoad(b, sines, angles, angle));
-    const Expr kept = Widen(x(i)) * Cast(type, BroadcastLoad(b, cosines, angles, angle));
-    return When(i[3] < width, Cast(x.dtype(), kept + Select(Eq(side, 0), -turned, turned)), x(i));
-  });
+  const Value rotated = RotatePairs(b, x, table(1), table(2), Flag(call, "interleaved"));
   return is_merged ? MergeHeads(b, rotated) : rotated;
 }
 
 }  // namespace
 
-Value SplitHeads(Builder& b, const Value& x, int64_t heads) {
+Value SplitHeads(Builder& b, const Value& x, const Expr& heads) {
   RequireRank(x, 3, "a tensor of merged heads");
   const Expr size = Divided(b, x.dim(2), heads, "the features");
   return b.Map({x.dim(0), heads, x.dim(1), size},
@@ -110,6 +99,29 @@ Value SplitHeads(Builder& b, const Value& x, int64_t heads) {
 Value MergeHeads(Builder& b, const Value& x) {
   return b.Map({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)},
                [&](const Indices& i) { return x({i[0], i[2] / x.dim(3), i[1], i[2] % x.dim(3)}); });
+}
+
+Value RotatePairs(Builder& b, const Value& x, const Value& cosines, const Value& sines,
+                  bool interleaves) {
+  RequireRank(x, 4, "the input");
+  RequireFloat(x, "the input");
+  RequireShape(b, sines, cosines.shape(), "the sines");
+  const Expr pairs = b.Simplify(cosines.dim(-1));
+  b.Require(2 * pairs <= x.dim(3), "cannot rotate {} of {} features", {2 * pairs, x.dim(3)});
+  const Shape angles = {x.dim(0), x.dim(2), pairs};
+  RequireBroadcastsTo(b, cosines.shape(), angles, "the table of angles");
+  return b.Map(x.shape(), [&](const Indices& i) {
+    const Expr pair = interleaves ? i[3] / 2 : i[3] % pairs;
+    const Expr side = interleaves ? i[3] % 2 : i[3] / pairs;
+    const Expr partner = interleaves ? 2 * pair + 1 - side : (1 - side) * pairs + pair;
+    const auto times = [&](const Expr& feature, const Value& table) {
+      return Widen(x(Replace(i, 3, feature))) *
+             Cast(ComputeType(x.dtype()), BroadcastLoad(b, table, angles, {i[0], i[2], pair}));
+    };
+    const Expr turned = times(partner, sines);
+    const Expr rotated = times(i[3], cosines) + Select(Eq(side, 0), -turned, turned);
+    return When(i[3] < 2 * pairs, Cast(x.dtype(), rotated), x(i));
+  });
 }
 
 Attended Attend(Builder& b, const Value& queries, const Value& keys, const Value& values,

@@ -1,7 +1,7 @@
 #ifndef WEFT_OPS_ATTENTION_H_
 #define WEFT_OPS_ATTENTION_H_
 
-#include <cstdint>
+
 #include <functional>
 
 #include "ir/builder.h"
@@ -14,8 +14,13 @@ namespace weft::ops {
 Registry AttentionOperators();
 
 // From [batch, sequence, heads * size] to [batch, heads, sequence, size], and back.
-Value SplitHeads(Builder& b, const Value& x, int64_t heads);
+Value SplitHeads(Builder& b, const Value& x, const Expr& heads);
 Value MergeHeads(Builder& b, const Value& x);
+
+// Rotates pairs among the leading features of split heads, by angles whose cosines and sines
+// broadcast to [batch, sequence, pairs]. A pair is two neighbours, or else one from each half.
+Value RotatePairs(Builder& b, const Value& x, const Value& cosines, const Value& sines,
+                  bool interleaves);
 
 struct AttentionOptions {
   double scale = 0;                  // Zero stands for 1 / sqrt(head size).

@@ -25,7 +25,7 @@ Value OneHot(Builder& b, const OperatorCall& call) {
   });
 }
 
-// N-grams of one length, and the column in which each is counted.
+// N-grams of one length, and the number of each in the pool.
 using Vocabulary = std::map<Ints, int64_t>;
 
 // One for each length, from 1 on.
@@ -36,25 +36,25 @@ std::vector<Vocabulary> ReadVocabularies(const OperatorCall& call) {
   starts.push_back(std::ssize(pool));
   if (starts[0] < 0 || !std::ranges::is_sorted(starts)) Fail("ngram_counts does not fit the pool");
   std::vector<Vocabulary> vocabularies(starts.size() - 1);
-  size_t count = 0;
+  int64_t count = 0;
   for (int64_t n = 1; n < std::ssize(starts); ++n) {
     if ((starts[n] - starts[n - 1]) % n != 0) Fail("the pool holds part of a ", n, "-gram");
     for (int64_t at = starts[n - 1]; at < starts[n]; at += n, ++count) {
-      if (count >= columns.size() || columns[count] < 0) Fail("an n-gram has no valid index");
-      vocabularies[n - 1].emplace(Ints(pool.begin() + at, pool.begin() + at + n), columns[count]);
+      if (count >= std::ssize(columns) || columns[count] < 0) Fail("an n-gram has no valid index");
+      vocabularies[n - 1].emplace(Ints(pool.begin() + at, pool.begin() + at + n), count);
     }
   }
   return vocabularies;
 }
 
-// The column of `gram`, by an unrolled binary search, or -1.
-Expr FindColumn(const Vocabulary& vocabulary, const std::vector<Expr>& gram) {
+// The number of `gram`, by an unrolled binary search, or -1.
+Expr FindGram(const Vocabulary& vocabulary, const std::vector<Expr>& gram) {
   const int64_t n = std::ssize(gram);
   const int64_t size = std::ssize(vocabulary);
   Ints rows;
-  for (const auto& [entry, column] : vocabulary) {
+  for (const auto& [entry, number] : vocabulary) {
     rows.insert(rows.end(), entry.begin(), entry.end());
-    rows.push_back(column);
+    rows.push_back(number);
   }
   const Value table = Value::Constant(Tensor::FromInts(DType::kI64, {size, n + 1}, rows));
   // The last row that does not come after the gram is among `count` from `first` on.
@@ -74,27 +74,34 @@ Expr FindColumn(const Vocabulary& vocabulary, const std::vector<Expr>& gram) {
   return Select(matches, table({row, n}), -1);
 }
 
-// Adds the n-grams of each row of `x` to `counts`.
-Value CountGrams(Builder& b, const Value& x, const Value& counts, const Vocabulary& vocabulary,
-                 int64_t most_skipped) {
+// Adds the n-grams of each row of `x` to `scores`.
+Value ScoreGrams(Builder& b, const OperatorCall& call, const Value& x, const Value& scores,
+                 const Vocabulary& vocabulary) {
   const int64_t n = std::ssize(vocabulary.begin()->first);
   const Expr length = x.dim(1);
-  const Shape places = {n == 1 ? 1 : Min(most_skipped, length) + 1, length};
-  const Value columns = b.Map(Join({{x.dim(0)}, places}), [&](const Indices& i) {
+  const Shape places = {n == 1 ? 1 : Min(call.Get<int64_t>("max_skip_count"), length) + 1, length};
+  const Value found = b.Map(Join({{x.dim(0)}, places}), [&](const Indices& i) {
     const Expr fits = i[2] + (n - 1) * (i[1] + 1) < length;
     std::vector<Expr> gram;
     for (int64_t k = 0; k < n; ++k) {
       gram.push_back(Cast(DType::kI64, x({i[0], i[2] + k * (i[1] + 1)}, fits)));
     }
-    return Select(fits, FindColumn(vocabulary, gram), -1);
+    return Select(fits, FindGram(vocabulary, gram), -1);
   });
-  return b.Scatter(counts, {x.dim(0)}, places,
-                   [&](const Indices& i, const Indices& r, Store& store) {
-                     const Expr column = Cast(DType::kIndex, columns(Join({i, r})));
-                     store.indices = {i[0], column};
-                     store.mask = column >= 0;
-                     store.value = store.buffer(store.indices, store.mask) + 1;
-                   });
+  const std::string mode = Choice(call, "mode", {"TF", "IDF", "TFIDF"});
+  const Ints& indexes = call.Get<Ints>("ngram_indexes");
+  const std::vector<double> ones(indexes.size(), 1);
+  const std::vector<double> given = mode == "TF" ? ones : call.Get("weights", ones);
+  const Value columns = Value::Constant(Tensor::FromInts(DType::kI64, {std::ssize(indexes)}, indexes));
+  if (given.size() != indexes.size()) Fail("weights and ngram_indexes differ in length");
+  const Value weights = Value::Constant(Tensor::FromDoubles(DType::kF64, {std::ssize(given)}, given));
+  return b.Scatter(scores, {x.dim(0)}, places, [&](const Indices& i, const Indices& r, Store& store) {
+    const Expr number = Cast(DType::kIndex, found(Join({i, r})));
+    store.mask = number >= 0;
+    store.indices = {i[0], Cast(DType::kIndex, columns({number}, store.mask))};
+    store.value = weights({number}, store.mask);
+    if (mode != "IDF") store.value = store.value + store.buffer(store.indices, store.mask);
+  });
 }
 
 Value TfIdfVectorizer(Builder& b, const OperatorCall& call) {
@@ -107,23 +114,15 @@ Value TfIdfVectorizer(Builder& b, const OperatorCall& call) {
   const int64_t most_skipped = call.Get<int64_t>("max_skip_count");
   if (columns.empty() || most_skipped < 0) Fail("ngram_indexes or max_skip_count is invalid");
   const int64_t width = std::min(std::ranges::max(columns), kMaxSymbolMagnitude) + 1;
-  Value counts = b.Map({x.dim(0), width}, [](const Indices&) { return Constant(DType::kI32, 0); });
+  Value scores = b.Map({x.dim(0), width}, [](const Indices&) { return 0.0; });
   for (int64_t n = 1; const Vocabulary& vocabulary : vocabularies) {
     const bool is_counted =
         n >= call.Get<int64_t>("min_gram_length") && n <= call.Get<int64_t>("max_gram_length");
     if (is_counted && !vocabulary.empty())
-      counts = CountGrams(b, x, counts, vocabulary, most_skipped);
+      scores = ScoreGrams(b, call, x, scores, vocabulary);
     ++n;
   }
-  const std::string mode = Choice(call, "mode", {"TF", "IDF", "TFIDF"});
-  const auto given =
-      mode == "TF" ? std::vector<double>{} : call.Get<std::vector<double>>("weights", {});
-  const Value weights =
-      Value::Constant(Tensor::FromDoubles(DType::kF32, {std::ssize(given)}, given));
-  const Value scores = b.Map(counts.shape(), [&](const Indices& i) {
-    return Cast(DType::kF32, mode == "IDF" ? Min(counts(i), 1) : counts(i)) *
-           When(i[1] < weights.size(), weights({i[1]}), 1);
-  });
+  scores = Converted(b, scores, DType::kF32);
   return input.rank() == 2 ? scores : Reshaped(b, scores, {width});
 }
 

@@ -7,6 +7,7 @@
 
 #include "ir/stmt.h"
 #include "ops/definition.h"
+#include "ops/host_values.h"
 
 namespace weft::ops {
 namespace {
@@ -24,15 +25,14 @@ Expr Mix(Expr x) {
 // model's count of draws, so it does not matter which thread computes it, or how often.
 class Generator {
  public:
-  Generator(Builder& b, const OperatorCall& call) : key_(Type{DType::kU64, {2}}) {
-    Node draw{.kind = Node::Kind::kBuiltin, .name = "next_random_key", .outputs = {key_}};
+  Generator(Builder& b, const OperatorCall& call) {
+    Values seed;
     if (call.has("seed")) {
       const bool is_whole = std::holds_alternative<int64_t>(call.attributes.at("seed"));
-      const int64_t seed =
-          is_whole ? call.Get<int64_t>("seed") : std::bit_cast<int64_t>(call.Get<double>("seed"));
-      draw.inputs = {Value::Constant(Tensor::FromInts(DType::kU64, {}, {seed}))};
+      seed = {IntLiteral(is_whole ? call.Get<int64_t>("seed")
+                                  : std::bit_cast<int64_t>(call.Get<double>("seed")))};
     }
-    b.Append(std::move(draw));
+    key_ = CallBuiltin(b, "next_random_key", seed, Type{DType::kU64, {2}});
   }
 
   // One of the multiples of epsilon / 2 in [0, 1), all of which `type` can represent. The result

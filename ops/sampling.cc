@@ -87,7 +87,7 @@ Value AffineGrid(Builder& b, const OperatorCall& call) {
       const Expr& position = i[rank - column];
       const Expr& extent = size[rank + 1 - column];
       const Expr normalized = Flag(call, "align_corners")
-                                  ? Cast(type, 2 * position) / Cast(type, Max(extent - 1, 1)) - 1
+                                  ? 1 - Cast(type, 2 * (extent - 1 - position)) / Cast(type, Max(extent - 1, 1))
                                   : Cast(type, 2 * position + 1) / Cast(type, extent) - 1;
       sum = sum + Widen(theta({i[0], i.back(), column})) * normalized;
     }

@@ -13,6 +13,9 @@
 #include "ops/generator.h"
 #include "ops/linear_algebra.h"
 #include "ops/matmul.h"
+#include "ops/microsoft_attention.h"
+#include "ops/microsoft_fused.h"
+#include "ops/microsoft_quantized.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/pooling.h"
@@ -45,6 +48,9 @@ constexpr Registry (*kFamilies[])() = {
     ops::GeneratorOperators,      //
     ops::LinearAlgebraOperators,  //
     ops::MatMulOperators,         //
+    ops::MicrosoftAttentionOperators,  //
+    ops::MicrosoftFusedOperators,  //
+    ops::MicrosoftQuantizedOperators,  //
     ops::MovementOperators,       //
     ops::NormalizationOperators,  //
     ops::PoolingOperators,        //
