@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/file.h"
 #include "codegen_cpu/cpu_target.h"
+#include "codegen_cuda/cuda_target.h"
 #include "compiler/compiler.h"
 #include "compiler/memory_plan.h"
 #include "compiler/session.h"
@@ -41,14 +42,16 @@ struct Emitted {
 };
 
 // Runs no pass but legalization, so that the nodes reach the emitter as they were written.
-Emitted Emit(Module module) {
+Emitted Emit(Module module, const std::string& target = "cpu") {
   EXPECT_EQ(RunPasses(module, {"legalize"}), absl::OkStatus());
   const std::unique_ptr<Target> cpu = MakeCpuTarget();
+  const std::unique_ptr<Target> gpu = MakeCudaTarget("", true);
   Emitted emitted;
-  emitted.image =
-      vm::WriteImage(EmitExecutable(module, *cpu, *cpu, "cpu", [&](auto& name, auto& text) {
-        if (name == "bytecode.txt") emitted.bytecode = text;
-      }));
+  emitted.image = vm::WriteImage(EmitExecutable(module, target == "cpu" ? *cpu : *gpu, *cpu, target,
+                                                [&](auto& name, auto& text) {
+                                                  if (name == "bytecode.txt")
+                                                    emitted.bytecode = text;
+                                                }));
   emitted.executable = vm::Executable::Load(emitted.image, {.threads = 2}).value();
   return emitted;
 }
@@ -70,9 +73,12 @@ void ExpectEqual(const absl::StatusOr<std::vector<HostValue>>& actual,
   }
 }
 
-TEST(EmitTest, MatchesTheInterpreterAsSizesChange) {
+class TargetTest : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Emit, TargetTest, testing::Values("cpu", "cuda-sim"));
+
+TEST_P(TargetTest, MatchesTheInterpreterAsSizesChange) {
   const Module module = Parse(ReadFile("compiler/testdata/emission.weft"));
-  const Emitted emitted = Emit(module);
+  const Emitted emitted = Emit(module, GetParam());
   for (const Function& function : module.functions) {
     for (int64_t n : {3, 0, 1, 500, 2}) {
       for (int64_t k : {2, 0, 5, -1}) {
@@ -89,7 +95,7 @@ TEST(EmitTest, MatchesTheInterpreterAsSizesChange) {
   }
 }
 
-TEST(EmitTest, FailuresNameTheirNodeAndLeaveTheExecutableUsable) {
+TEST_P(TargetTest, FailuresNameTheirNodeAndLeaveTheExecutableUsable) {
   const Emitted emitted = Emit(Parse(R"(weft 1
     func main(%x: f32[n], %k: i64[]) {
       bind signed k = %k
@@ -99,7 +105,8 @@ TEST(EmitTest, FailuresNameTheirNodeAndLeaveTheExecutableUsable) {
       %big: f32[size] = map (i < size) { %big[i] = 1 }
       %y: f32[] = map () { %y[] = %big[n if check(n < size, n, "{} is past the end")] } at "pick"
       return %y
-    })"));
+    })"),
+                               GetParam());
   const auto expect_failure = [&](int64_t n, int64_t k, absl::StatusCode code, const char* text) {
     const absl::Status status = emitted.executable->Call({{Ramp(n), Integer(k)}}).status();
     EXPECT_EQ(status.code(), code);

@@ -229,7 +229,8 @@ TEST_F(CudaDeviceTest, MultipliesTiles) {
 TEST(DriverTest, ExplainsAMissingDriverOrGpu) {
   EXPECT_THAT([] { OpenDriver("libabsent.so"); },
               ThrowsMessage<Error>(HasSubstr("needs an NVIDIA GPU and its driver")));
-  EXPECT_THAT([] { OpenDriver("libm.so.6"); }, ThrowsMessage<Error>(HasSubstr("lacks cuInit")));
+  EXPECT_THAT([] { OpenDriver("libm.so.6"); },
+              ThrowsMessage<Error>(HasSubstr("too old: it lacks cu")));
   Driver driver = SimulatedDriver();
   driver.cuInit = [](unsigned) { return CUDA_ERROR_NO_DEVICE; };
   EXPECT_THAT([&] { MakeCudaDevice(driver, "", {}, ""); },
