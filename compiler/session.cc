@@ -8,7 +8,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "compiler/cache_key.h"
 #include "compiler/compile_to_parts.h"
+#include "compiler/signature_of.h"
 #include "ir/text/parser.h"
 #include "ops/standard.h"
 #include "vm/load_parts.h"
@@ -28,19 +30,39 @@ struct VariantKey {
   bool operator==(const VariantKey&) const = default;
 };
 
+// Gives a digest of the model as it is now.
+using ModelDigest = std::function<std::string(const Cache& cache)>;
+
 class VariantSession final : public Session {
  public:
   explicit VariantSession(std::unique_ptr<vm::Executable> executable)
       : first_(std::move(executable)) {}
 
-  VariantSession(ModelSource source, const SessionOptions& options)
+  VariantSession(ModelSource source, ModelDigest digest, const SessionOptions& options)
       : source_(std::move(source)),
+        digest_(std::move(digest)),
         options_(options),
+        cache_(options.cache),
+        first_digest_(CurrentDigest()),
         first_key_{options.model.overridden_defaults,
                    options.model.assume_shapes && options.compile.assume_shapes},
         first_(Build(first_key_)) {}
 
   const vm::Executable& executable() const override { return *first_; }
+
+  absl::StatusOr<std::vector<vm::Port>> OverridableInputs() const override {
+    return Catch([&] {
+      std::vector<vm::Port> ports;
+      const std::vector<std::string>& names = OrFail(vm::FindSignature(*first_, ""))->default_names;
+      if (!source_ || names.empty()) return ports;
+      ImportOptions all = options_.model;
+      all.overridden_defaults.insert(names.begin(), names.end());
+      ports = SignatureOf(source_(all).functions.front()).inputs;
+      std::erase_if(
+          ports, [&](const vm::Port& port) { return std::ranges::count(names, port.name) == 0; });
+      return ports;
+    });
+  }
 
   Results Call(std::span<const HostValue> inputs, const vm::CallOptions& options) const override {
     return WithVariant({}, [&](const vm::Executable& code) { return code.Call(inputs, options); });
@@ -98,14 +120,32 @@ class VariantSession final : public Session {
     options.model.assume_shapes = options.compile.assume_shapes = key.assume_shapes;
     if (options.model.registry == nullptr) options.model.registry = options.compile.registry;
     if (options.compile.registry == nullptr) options.compile.registry = options.model.registry;
+    std::string cache_key;
+    if (!first_digest_.empty()) {
+      cache_key = CacheKey(first_digest_, options.model, options.compile);
+      if (auto cached = cache_.Load(cache_key, options.load)) return cached;
+    }
     vm::Parts parts = OrFail(CompileToParts(source_(options.model), options.compile));
+    if (!cache_key.empty()) {
+      if (CurrentDigest() != first_digest_) Fail("the model has changed since it was opened");
+      cache_.Store(cache_key, parts);
+    }
     return OrFail(vm::LoadParts(std::move(parts), options.load));
+  }
+
+  // Empty if the cache is not to be used. The importer reports a model that cannot be read.
+  std::string CurrentDigest() const {
+    if (!digest_ || !cache_.enabled() || !IsCacheable(options_.model, options_.compile)) return "";
+    return Catch([&] { return digest_(cache_); }).value_or("");
   }
 
   using Entry = std::pair<VariantKey, std::shared_ptr<const vm::Executable>>;
 
   const ModelSource source_;  // Empty for an executable file.
+  const ModelDigest digest_;  // Empty unless the model is a file or bytes.
   const SessionOptions options_;
+  const Cache cache_;
+  const std::string first_digest_;
   const VariantKey first_key_;
   const std::unique_ptr<vm::Executable> first_;
   mutable std::mutex mutex_;
@@ -136,19 +176,30 @@ absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& o
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& path,
                                                        const SessionOptions& options) {
-  if (!path.ends_with(".weftx")) {
-    return Create([path](const ImportOptions& model) { return OrFail(LoadModel(path, model)); },
-                  options);
-  }
   return Catch([&]() -> std::unique_ptr<Session> {
-    return std::make_unique<VariantSession>(OrFail(vm::Executable::LoadFile(path, options.load)));
+    if (path.ends_with(".weftx")) {
+      return std::make_unique<VariantSession>(OrFail(vm::Executable::LoadFile(path, options.load)));
+    }
+    return std::make_unique<VariantSession>(
+        [path](const ImportOptions& model) { return OrFail(LoadModel(path, model)); },
+        [path](const Cache& cache) { return DigestOfModelFile(path, cache); }, options);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::FromBytes(std::string_view model,
+                                                            const SessionOptions& options) {
+  return Catch([&]() -> std::unique_ptr<Session> {
+    const std::string digest = options.cache.directory.empty() ? "" : DigestOf(model);
+    return std::make_unique<VariantSession>(
+        [model](const ImportOptions& how) { return OrFail(ImportOnnxBytes(model, how)); },
+        [digest](const Cache&) { return digest; }, options);
   });
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(ModelSource source,
                                                          const SessionOptions& options) {
   return Catch([&]() -> std::unique_ptr<Session> {
-    return std::make_unique<VariantSession>(std::move(source), options);
+    return std::make_unique<VariantSession>(std::move(source), nullptr, options);
   });
 }
 

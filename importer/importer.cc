@@ -36,7 +36,7 @@ class InputTyper {
     declared_.erase("");
     for (const auto& [name, type] : options.input_types) RequireMember(inputs, name, "input");
     for (const auto& [name, size] : options.dimensions) {
-      RequireMember(declared_, name, "input dimension");
+      if (!options.allow_unknown_dimensions) RequireMember(declared_, name, "input dimension");
       if (size < 0) Fail("dimension '", name, "' cannot have size ", size);
     }
   }

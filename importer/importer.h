@@ -26,6 +26,7 @@ struct ImportOptions {
   std::map<std::string, Type> input_types;
   // Sizes for named dimensions.
   std::map<std::string, int64_t> dimensions;
+  bool allow_unknown_dimensions = false;  // Whether those may include names that no input has.
   // Inputs with a default that the caller will supply. They become parameters,
   // after the required ones and in the model's order.
   std::set<std::string> overridden_defaults;

@@ -294,11 +294,14 @@ Attribute Source::Read(const onnx::AttributeProto& proto) const {
 }
 
 std::vector<std::string> Source::ExternalFiles() const {
-  std::set<std::string> paths;
+  std::set<std::string> locations;
+  std::vector<std::string> paths;
   ForEachTensor(*model_, [&](const onnx::TensorProto& tensor) {
-    if (IsExternal(tensor)) paths.insert(ExternalPath(tensor));
+    if (IsExternal(tensor) && locations.insert(ExternalField(tensor, "location")).second) {
+      paths.push_back(ExternalPath(tensor));
+    }
   });
-  return {paths.begin(), paths.end()};
+  return paths;
 }
 
 std::optional<Type> DeclaredType(const onnx::TypeProto& proto) {

@@ -40,4 +40,14 @@ Driver OpenDriver(const char* library) {
   return driver;
 }
 
+bool HasGpu() {
+  try {
+    const Driver driver = OpenDriver();
+    CUdevice device = 0;
+    return driver.cuInit(0) == CUDA_SUCCESS && driver.cuDeviceGet(&device, 0) == CUDA_SUCCESS;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace weft::vm::cuda

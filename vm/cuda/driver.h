@@ -57,6 +57,9 @@ struct Driver {
 // Opens libcuda, which stays loaded. Fails if it is not installed.
 Driver OpenDriver(const char* library = "libcuda.so.1");
 
+// Whether the driver is installed and sees a GPU.
+bool HasGpu();
+
 }  // namespace weft::vm::cuda
 
 #endif  // WEFT_VM_CUDA_DRIVER_H_

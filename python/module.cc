@@ -1,0 +1,256 @@
+// weft._native: the part of a session that every call goes through. weft/_native.pyi describes it.
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "base/error.h"
+#include "base/status.h"
+#include "compiler/session.h"
+#include "nanobind/nanobind.h"
+#include "nanobind/stl/map.h"
+#include "nanobind/stl/optional.h"
+#include "nanobind/stl/string.h"
+#include "python/arrays.h"
+#include "vm/cuda/driver.h"
+
+namespace weft::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+template <typename Work>
+auto WithoutGil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return OrFail(work());
+}
+
+// Names and messages come from models, which need not be valid UTF-8.
+nb::object Text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+std::string NameFrom(nb::handle name) {
+  std::string text;
+  if (!nb::try_cast(name, text)) Fail("a name must be a str, not ", nb::repr(name).c_str());
+  return text;
+}
+
+nb::list Describe(const std::vector<vm::Port>& ports) {
+  nb::list descriptions;
+  for (const vm::Port& port : ports) {
+    nb::list shape;
+    for (const auto& [size, name] : port.shape.value_or(std::vector<vm::Port::Dimension>())) {
+      shape.append(size >= 0 ? nb::int_(size) : Text(name));
+    }
+    descriptions.append(nb::make_tuple(Text(port.name), static_cast<int>(port.dtype), shape,
+                                       port.is_sequence, port.is_optional));
+  }
+  return descriptions;
+}
+
+// A loaded model, with what makes calls on it quick.
+class Model {
+ public:
+  // `source` is a path or the bytes of a model.
+  Model(nb::object source, const SessionOptions& options)
+      : source_(std::move(source)),
+        session_(Open(source_, options)),
+        signature_(*OrFail(vm::FindSignature(session_->executable(), ""))) {
+    for (const vm::Port& port : signature_.inputs) input_names_.push_back(Text(port.name));
+    for (size_t i = 0; i < signature_.outputs.size(); ++i) {
+      output_positions_[Text(signature_.outputs[i].name)] = i;
+    }
+  }
+
+  const Session& session() const { return *session_; }
+  const vm::Signature& signature() const { return signature_; }
+
+  nb::list Run(nb::handle output_names, nb::handle feed, const vm::CallOptions& options) {
+    const Positions wanted = FindOutputs(output_names);
+    const std::vector<HostValue> results = Call(feed, options);
+    nb::list outputs;
+    if (wanted.empty()) {
+      for (const HostValue& result : results) outputs.append(ToPython(result));
+    }
+    for (size_t position : wanted) outputs.append(ToPython(results[position]));
+    return outputs;
+  }
+
+  const std::vector<vm::Port>& OverridableInputs() {
+    if (!overridable_) {
+      auto ports = WithoutGil([&] { return session_->OverridableInputs(); });
+      // Another thread may have got there meanwhile, and be using its list.
+      if (!overridable_) overridable_ = std::move(ports);
+    }
+    return *overridable_;
+  }
+
+ private:
+  using Positions = absl::InlinedVector<size_t, 8>;
+
+  static std::unique_ptr<Session> Open(nb::handle source, const SessionOptions& options) {
+    if (nb::bytes bytes; nb::try_cast(source, bytes)) {
+      const std::string_view model(bytes.c_str(), bytes.size());
+      return WithoutGil([&] { return Session::FromBytes(model, options); });
+    }
+    const std::string path = nb::bytes(nb::module_::import_("os").attr("fsencode")(source)).c_str();
+    return WithoutGil([&] { return Session::Open(path, options); });
+  }
+
+  Positions FindOutputs(nb::handle names) const {
+    Positions positions;
+    if (names.is_none()) return positions;
+    if (nb::isinstance<nb::str>(names)) Fail("the names of the outputs must be a list, not a str");
+    for (nb::handle name : names) {
+      PyObject* position = PyDict_GetItem(output_positions_.ptr(), name.ptr());
+      if (position == nullptr) {
+        Fail("there is no output '", NameFrom(name), "'; the model gives ",
+             nb::repr(nb::list(output_positions_)).c_str());
+      }
+      positions.push_back(PyLong_AsSize_t(position));
+    }
+    return positions;
+  }
+
+  std::vector<HostValue> Call(nb::handle feed, const vm::CallOptions& options) {
+    if (!PyDict_Check(feed.ptr())) return Call(nb::handle(&PyDict_Type)(feed), options);
+    if (PyDict_Size(feed.ptr()) != std::ssize(input_names_)) return CallByName(feed, options);
+    Borrowed borrowed;
+    absl::InlinedVector<HostValue, 8> inputs;
+    for (size_t i = 0; i < input_names_.size(); ++i) {
+      PyObject* value = PyDict_GetItem(feed.ptr(), input_names_[i].ptr());
+      if (value == nullptr) return CallByName(feed, options);
+      inputs.push_back(FromPython(nb::borrow(value), signature_.inputs[i], borrowed));
+    }
+    return WithoutGil([&] { return session_->Call({inputs.data(), inputs.size()}, options); });
+  }
+
+  // For a feed that overrides a default, leaves out an optional input, or is wrong.
+  std::vector<HostValue> CallByName(nb::handle feed, const vm::CallOptions& options) {
+    Borrowed borrowed;
+    std::map<std::string, HostValue> inputs;
+    for (nb::handle item : nb::borrow<nb::dict>(feed).items()) {
+      const std::string name = NameFrom(item[0]);
+      const bool is_default = std::ranges::count(signature_.default_names, name) > 0;
+      const std::vector<vm::Port>& ports = is_default ? OverridableInputs() : signature_.inputs;
+      const auto port = std::ranges::find(ports, name, &vm::Port::name);
+      // The session has the words for a name that is unknown.
+      inputs[name] = port != ports.end() ? FromPython(item[1], *port, borrowed) : None{};
+    }
+    return WithoutGil([&] { return session_->Run(inputs, options); });
+  }
+
+  const nb::object source_;  // Variants are compiled from its bytes.
+  const std::unique_ptr<Session> session_;
+  const vm::Signature& signature_;
+  std::vector<nb::object> input_names_;
+  nb::dict output_positions_;
+  std::optional<std::vector<vm::Port>> overridable_;
+};
+
+// The base of InferenceSession, so that no Python code lies between a caller and Run.
+struct NativeSession {
+  std::shared_ptr<Model> model;
+  nb::object profile = nb::none();  // A list that gets the launches of each call, or None.
+
+  std::shared_ptr<Model> Loaded() const {
+    if (model == nullptr) Fail("the session has no model");
+    return model;
+  }
+
+  nb::list Run(nb::handle output_names, nb::handle feed, nb::handle run_options) const {
+    if (!run_options.is_none() && nb::bool_(run_options.attr("terminate"))) {
+      Fail("the call was not started, since RunOptions.terminate is set");
+    }
+    if (profile.is_none()) return Loaded()->Run(output_names, feed, {});
+    const nb::object calls = profile;
+    const nb::object start_ns = nb::module_::import_("time").attr("time_ns")();
+    std::vector<vm::LaunchRecord> records;
+    nb::list outputs = Loaded()->Run(output_names, feed, {.profile = &records});
+    nb::list launches;
+    for (const vm::LaunchRecord& record : records) {
+      nb::list nodes;
+      for (const std::string& location : record.locations) nodes.append(Text(location));
+      launches.append(nb::make_tuple(record.kernel, nodes, record.start_ns, record.duration_ns));
+    }
+    calls.attr("append")(nb::make_tuple(start_ns, launches));
+    return outputs;
+  }
+};
+
+void Load(NativeSession& self, nb::object source, std::string target, int threads,
+          int optimization_level, bool exact_math, std::map<std::string, int64_t> dimensions,
+          std::optional<uint64_t> seed) {
+  const SessionOptions options = {
+      .model = {.dimensions = std::move(dimensions), .allow_unknown_dimensions = true},
+      .compile = {.target = std::move(target),
+                  .optimization_level = optimization_level,
+                  .exact_math = exact_math},
+      .load = {.threads = threads, .seed = seed},
+      .cache = CacheOptions::FromEnvironment()};
+  self.model = std::make_shared<Model>(std::move(source), options);
+}
+
+const char* ExceptionName(Error::Kind kind) {
+  switch (kind) {
+    case Error::Kind::kInvalid:
+    case Error::Kind::kBrokenAssumption:
+      return "InvalidArgument";
+    case Error::Kind::kUnsupported:
+      return "Unsupported";
+    case Error::Kind::kExhausted:
+      return "ResourceExhausted";
+    case Error::Kind::kInternal:
+      return "Error";
+  }
+}
+
+void TranslateError(const std::exception_ptr& exception, void*) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("weft._errors").attr(ExceptionName(error.kind()));
+    PyErr_SetObject(type.ptr(), Text(error.what()).ptr());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  ImportNumpy();
+  nb::set_leak_warnings(false);  // Programs often keep a session until they exit.
+  nb::register_exception_translator(TranslateError);
+  module.def("has_gpu", vm::cuda::HasGpu);
+
+  using Self = const NativeSession&;
+  nb::class_<NativeSession>(module, "Session")
+      .def(nb::init<>())
+      .def("run", &NativeSession::Run, "output_names"_a.none(), "input_feed"_a,
+           "run_options"_a = nb::none(),
+           "Computes the named outputs, or all of them for None, from inputs given by name.")
+      .def("_load", Load, "source"_a, "target"_a, "threads"_a, "optimization_level"_a,
+           "exact_math"_a, "dimensions"_a, "seed"_a.none())
+      .def_rw("_profile", &NativeSession::profile, nb::for_setter(nb::arg().none()))
+      .def_prop_ro("target",
+                   [](Self self) { return self.Loaded()->session().executable().target(); })
+      .def("_inputs", [](Self self) { return Describe(self.Loaded()->signature().inputs); })
+      .def("_outputs", [](Self self) { return Describe(self.Loaded()->signature().outputs); })
+      .def("_overridable_inputs",
+           [](Self self) { return Describe(self.Loaded()->OverridableInputs()); })
+      .def("_metadata", [](Self self) {
+        nb::dict metadata;
+        for (const auto& [key, value] : self.Loaded()->session().executable().metadata()) {
+          metadata[Text(key)] = Text(value);
+        }
+        return metadata;
+      });
+}
+
+}  // namespace weft::python

@@ -1,0 +1,38 @@
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from weft._options import RunOptions
+
+# Name, ONNX's number of the element type, shape, whether a sequence, whether optional.
+_Port: TypeAlias = tuple[str, int, list[int | str], bool, bool]
+# Kernel, source nodes, nanoseconds since the call began, nanoseconds taken.
+_Launch: TypeAlias = tuple[str, list[str], int, int]
+
+def has_gpu() -> bool: ...
+
+class Session:
+    # Each call appends its start time and its launches, unless this is None.
+    _profile: list[tuple[int, list[_Launch]]] | None
+
+    def run(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]: ...
+    @property
+    def target(self) -> str: ...
+    def _load(
+        self,
+        source: str | bytes,
+        target: str,
+        threads: int,
+        optimization_level: int,
+        exact_math: bool,
+        dimensions: dict[str, int],
+        seed: int | None,
+    ) -> None: ...
+    def _inputs(self) -> list[_Port]: ...
+    def _outputs(self) -> list[_Port]: ...
+    def _overridable_inputs(self) -> list[_Port]: ...
+    def _metadata(self) -> dict[str, str]: ...
