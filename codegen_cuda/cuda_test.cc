@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "compiler/compiler.h"
@@ -33,10 +34,12 @@ void PrintTo(const Case& test, std::ostream* stream) { *stream << test.name; }
 
 // Defines `name` as a constant of pseudo-random floats.
 std::string Weights(const std::string& name, int size, const std::string& shape) {
-  return absl::StrCat("lo = Constant<value_float=0.0>() hi = Constant<value_float=", size,
-                      ".0>() one = Constant<value_float=1.0>() ramp = Range(lo, hi, one) "
-                      "waves = Sin(ramp) shape = Constant<value_ints=[",
-                      shape, "]>() ", name, " = Reshape(waves, shape) ");
+  return absl::Substitute(
+      "$0_lo = Constant<value_float=$1.0>() $0_hi = Add($0_lo, $0_lo) "
+      "$0_one = Constant<value_float=1.0>() $0_ramp = Range($0_lo, $0_hi, $0_one) "
+      "$0_waves = Sin($0_ramp) $0_shape = Constant<value_ints=[$2]>() "
+      "$0 = Reshape($0_waves, $0_shape) ",
+      name, size, shape);
 }
 
 Case ManyInputs() {
@@ -111,6 +114,11 @@ std::vector<Case> Cases() {
        "float[m,52] a, float[52,n] b",
        matmul,
        {"97x52xf32;52x16900xf32"}},
+      {"products_of_the_same_rows",
+       "float[m,24] a, float[16] c",
+       Weights("u", 384, "24,16") + Weights("v", 192, "24,8") + Weights("w", 576, "24,24") +
+           "p = Gemm(a, u, c) q = MatMul(a, v) r = MatMul(a, w) y = Concat<axis=1>(p, q, r)",
+       {"35x24xf32"}},
       {"product_transposed", "float[3,24,36] a, float[3,24,20] b",
        "y = Einsum<equation=\"bkm,bkn->bnm\">(a, b)"},
       {"product_of_f16", "float16[40,100] a, float16[100,36] b", matmul},

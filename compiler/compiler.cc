@@ -34,6 +34,7 @@ constexpr Step kPipeline[] = {
     {1, "hoist_weights"},
     {2, "attach_epilogues"},
     {2, "choose_layouts"},
+    {2, "merge_products"},
     {2, "split_reductions"},
     {3, "use_winograd"},
     {1, "pack_operands"},

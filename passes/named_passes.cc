@@ -13,6 +13,7 @@
 #include "passes/hoist_weights.h"
 #include "passes/inline_maps.h"
 #include "passes/legalize.h"
+#include "passes/merge_products.h"
 #include "passes/narrow_broadcasts.h"
 #include "passes/narrow_products.h"
 #include "passes/pack_operands.h"
@@ -32,6 +33,7 @@ std::span<const NamedPass> NamedPasses() {
       {"hoist_weights", HoistWeights},
       {"inline_maps", InlineMaps},
       {"legalize", Legalize},
+      {"merge_products", MergeProducts},
       {"narrow_broadcasts", NarrowBroadcasts},
       {"narrow_products", NarrowProducts},
       {"pack_operands", PackOperands},

@@ -82,6 +82,9 @@ void RequireSameTypes(const Runner& runner, const DataSet& data) {
 }
 
 Runner Compiled(const std::string& model) { return CompileModel(model, {}, {}, {}); }
+Runner Simulated(const std::string& model) {
+  return CompileModel(model, {}, {.target = "cuda-sim"}, {});
+}
 Runner Interpreted(const std::string& model) { return InterpretModel(model, {}, {}); }
 
 void RunSuite(const std::string& suite, Runner (*load)(const std::string&)) {
@@ -115,6 +118,7 @@ std::string TestName(const testing::TestParamInfo<std::string>& info) {
 class BackendSuite : public testing::TestWithParam<std::string> {};
 
 TEST_P(BackendSuite, Interpreted) { RunSuite(GetParam(), Interpreted); }
+TEST_P(BackendSuite, Simulated) { RunSuite(GetParam(), Simulated); }
 TEST_P(BackendSuite, Compiled) { RunSuite(GetParam(), Compiled); }
 
 INSTANTIATE_TEST_SUITE_P(Onnx, BackendSuite,
