@@ -180,6 +180,11 @@ Results HasElement(Arguments arguments, BuiltinState& /*state*/) {
   return {Tensor::FromInts(DType::kBool, {}, {Has(arguments, 0)})};
 }
 
+// (optional tensor) -> i64[]
+Results Rank(Arguments arguments, BuiltinState& /*state*/) {
+  return {Tensor::FromInts(DType::kI64, {}, {Argument<Tensor>(arguments, 0).rank()})};
+}
+
 // (optional, rank or -1) -> value
 Results GetElement(Arguments arguments, BuiltinState& /*state*/) {
   if (!Has(arguments, 0)) Fail("the optional is empty");
@@ -193,10 +198,12 @@ Results GetElement(Arguments arguments, BuiltinState& /*state*/) {
 
 std::span<const Entry> SequenceBuiltins() {
   static constexpr Entry kEntries[] = {
-      {"optional", MakeOptional}, {"optional_get", GetElement}, {"optional_has", HasElement},
-      {"sequence", Construct},    {"sequence_at", At},          {"sequence_concat", Concat},
-      {"sequence_erase", Erase},  {"sequence_insert", Insert},  {"sequence_length", Length},
-      {"sequence_split", Split},  {"sequence_stack", Stack},
+      {"optional", MakeOptional},  {"optional_get", GetElement},
+      {"optional_has", HasElement}, {"optional_rank", Rank}, {"sequence", Construct},
+      {"sequence_at", At},         {"sequence_concat", Concat},
+      {"sequence_erase", Erase},   {"sequence_insert", Insert},
+      {"sequence_length", Length}, {"sequence_split", Split},
+      {"sequence_stack", Stack},
   };
   return kEntries;
 }

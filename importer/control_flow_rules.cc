@@ -52,7 +52,7 @@ Values If(Builder& b, OnnxNode& node) {
   const Subgraph& no = GraphOf(node, "else_branch");
   return ops::Branch(
       b, ops::ReadCondition(b, node.call.input(0)), Joined(yes.captures, no.captures),
-      [&] { return yes.import({}, yes.captures); }, [&] { return no.import({}, no.captures); });
+      [&] { return yes.import({}, yes.captures); }, [&] { return no.import({}, no.captures); }, node.possible_types);
 }
 
 // A scalar, or one element of the rank that the body declares for its input `i`.
@@ -67,7 +67,7 @@ Values Loop(Builder& b, OnnxNode& node) {
   RequireOnly(node, {"body"});
   const OperatorCall& call = node.call;
   const Subgraph& body = GraphOf(node, "body");
-  ops::Repetition loop{.state = Inputs(call, 2, std::ssize(call.inputs)), .context = body.captures};
+  ops::Repetition loop{.state = Inputs(call, 2, std::ssize(call.inputs)), .context = body.captures, .possible = node.possible_types};
   if (call.has_input(0)) loop.limit = ops::ReadIndex(b, call.input(0), "the trip count");
   if (call.has_input(1)) loop.go = call.input(1);
   return ops::Repeat(b, loop, [&](const Expr& number, const Values& state) {

@@ -27,7 +27,7 @@ using Opsets = std::map<std::string, int64_t>;
 constexpr int kDeepestCall = 64;
 // Where a rank depends on a condition, the rest of the graph is imported for each outcome. One of
 // them usually fails at once, but if not, the copies multiply.
-constexpr int kMostSplits = 256;
+constexpr int kMostCopies = 512;
 
 std::string Domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -174,13 +174,6 @@ onnx::TypeProto ToProto(const Value& value) {
   return proto;
 }
 
-// What becomes of the outputs of a list of nodes.
-struct Ending {
-  ops::Ranks ranks = ops::Ranks::kMustAgree;
-  // Imports the nodes that follow an inlined graph or function, and gives their outputs.
-  std::function<std::vector<Value>(const std::vector<Value>&)> then;
-};
-
 // Imports the nodes of the main graph, or of one call of a function, with the
 // graphs inside them.
 class Frame {
@@ -190,7 +183,7 @@ class Frame {
 
   // `scope` holds the graph's inputs and what it captures.
   std::vector<Value> ImportGraph(const onnx::GraphProto& graph, Scope scope,
-                                 const Ending& ending = {}) const {
+ ops::PossibleTypes* possible) const {
     const auto define = [&](const std::string& name, const auto& proto) {
       if (scope.contains(name)) return;
       scope[name] = WithContext(absl::StrCat("initializer '", name, "'"),
@@ -201,7 +194,7 @@ class Frame {
       define(initializer.values().name(), initializer);
     std::vector<std::string> names;
     for (const auto& output : graph.output()) names.push_back(output.name());
-    return ImportNodes(InDependencyOrder(graph.node()), std::move(scope), {names, ending});
+    return ImportNodes(InDependencyOrder(graph.node()), std::move(scope), {names, possible});
   }
 
  private:
@@ -209,41 +202,17 @@ class Frame {
 
   struct Outputs {
     std::vector<std::string> names;
-    Ending ending;
+    ops::PossibleTypes* possible;
   };
 
   std::vector<Value> ImportNodes(Order nodes, Scope scope, const Outputs& outputs) const {
     const std::string outer = b_.location();
     const absl::Cleanup restore = [&] { b_.SetLocation(outer); };
-    for (bool is_retry = false; !nodes.empty();) {
-      const onnx::NodeProto& node = *nodes.front();
-      // A user knows nothing of the nodes inside a standard operator.
-      const std::string place = in_standard_body_ ? "" : Place(node);
-      b_.SetLocation(in_standard_body_ ? outer : place);
+    for (; !nodes.empty(); nodes = nodes.subspan(1)) {
       try {
-        Define(node, WithContext(place, [&] { return Import(node, scope); }), scope);
-        nodes = nodes.subspan(1);
-        is_retry = false;
+        Define(*nodes.front(), ImportAt(*nodes.front(), scope, outer), scope);
       } catch (const ops::NeedsBothOutcomes& need) {
-        const std::vector<Value> known = KnownAt(node, scope);
-        if (ops::IsKnownFrom(need.condition, known)) {
-          if (++*splits_ > kMostSplits) {
-            FailAs(Error::Kind::kExhausted, Place(node),
-                   ": too many ranks depend on conditions; "
-                   "fix the shapes of the inputs");
-          }
-          const auto rest = [&] { return ImportNodes(nodes, scope, outputs); };
-          return ops::Branch(b_, need.condition, known, rest, rest, outputs.ending.ranks);
-        }
-        // A graph inside the node may have been the first to read the condition.
-        if (!std::exchange(is_retry, true)) continue;
-        const auto then = [&](const std::vector<Value>& results) {
-          Scope after = scope;
-          Define(node, results, after);
-          return ImportNodes(nodes.subspan(1), std::move(after), outputs);
-        };
-        if (auto results = Inline(node, scope, {outputs.ending.ranks, then})) return *results;
-        throw;
+        return ImportBothOutcomes(need.condition, nodes, scope, outputs, outer);
       }
     }
     std::vector<Value> values;
@@ -251,27 +220,42 @@ class Frame {
       values.push_back(Lookup(scope, name));
       if (!values.back().defined()) Fail("output '", name, "' has no value");
     }
-    return outputs.ending.then ? outputs.ending.then(values) : values;
+    return values;
   }
 
-  // Imports an If or a call of a function with the nodes that follow it inside it, so that those
-  // too are built for each outcome of a condition that only its own nodes compute.
-  std::optional<std::vector<Value>> Inline(const onnx::NodeProto& proto, const Scope& scope,
-                                           const Ending& ending) const {
-    const OnnxNode node = WithInputs(proto, scope);
-    if (!CanImport(b_.registry(), node.name, node.version))
-      return CallFunction(proto, node, ending);
-    if (node.name != "If") return std::nullopt;
-    const auto branch = [&](const std::string& name) {
-      return [&, name] {
-        const onnx::GraphProto& graph = AttributesOf(proto).at(name)->g();
-        Scope captures;
-        for (const std::string& free : FreeNames(graph)) captures[free] = Lookup(scope, free);
-        return ImportGraph(graph, std::move(captures), ending);
-      };
+  std::vector<Value> ImportAt(const onnx::NodeProto& node, const Scope& scope,
+                              const std::string& outer, ops::PossibleTypes* possible = nullptr) const {
+    // A user knows nothing of the nodes inside a standard operator.
+    const std::string place = in_standard_body_ ? "" : Place(node);
+    b_.SetLocation(in_standard_body_ ? outer : place);
+    return WithContext(place, [&] { return Import(node, scope, possible); });
+  }
+
+  // A rank that the first of `nodes` gives depends on `condition`, so they are all imported for
+  // each outcome. If the condition is only known inside that node, the node runs first, and the
+  // rest are imported for each rank.
+  std::vector<Value> ImportBothOutcomes(const Expr& condition, Order nodes, const Scope& scope,
+                                        const Outputs& outputs, const std::string& outer) const {
+    const onnx::NodeProto& node = *nodes.front();
+    const auto import = [&](Order rest, Scope copy) {
+      if (++*copies_ > kMostCopies) {
+        FailAs(Error::Kind::kExhausted, "too many ranks depend on conditions; fix the inputs' shapes");
+      }
+      return ImportNodes(rest, std::move(copy), outputs);
     };
-    return ops::Branch(b_, ops::ReadCondition(b_, node.call.input(0)), KnownAt(proto, scope),
-                       branch("then_branch"), branch("else_branch"), ending.ranks);
+    const std::vector<Value> known = KnownAt(node, scope);
+    if (ops::IsKnownFrom(condition, known)) {
+      const auto all = [&] { return import(nodes, scope); };
+      return ops::Branch(b_, condition, known, all, all, outputs.possible);
+    }
+    ops::PossibleTypes types;
+    const std::vector<Value> results = ImportAt(node, scope, outer, &types);
+    const auto rest = [&](const std::vector<Value>& ranked) {
+      Scope copy = scope;
+      Define(node, ranked, copy);
+      return import(nodes.subspan(1), std::move(copy));
+    };
+    return ops::BranchOnRanks(b_, results, types, known, rest, outputs.possible);
   }
 
   static void Define(const onnx::NodeProto& node, const std::vector<Value>& results, Scope& scope) {
@@ -297,21 +281,17 @@ class Frame {
     return known;
   }
 
-  OnnxNode WithInputs(const onnx::NodeProto& proto, const Scope& scope) const {
-    OnnxNode node = {.name = OperatorName(proto), .version = Version(opsets_, proto)};
+  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope, ops::PossibleTypes* possible) const {
+    OnnxNode node = {.name = OperatorName(proto), .version = Version(opsets_, proto), .possible_types = possible};
     for (const std::string& name : proto.input())
       node.call.inputs.push_back(name.empty() ? Value() : Lookup(scope, name));
-    return node;
-  }
-
-  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope) const {
-    OnnxNode node = WithInputs(proto, scope);
-    if (!CanImport(b_.registry(), node.name, node.version)) return CallFunction(proto, node, {});
+    
+    if (!CanImport(b_.registry(), node.name, node.version)) return CallFunction(proto, node);
 
     for (const auto& [name, attribute] : AttributesOf(proto)) {
       WithContext(absl::StrCat("attribute '", name, "'"), [&] {
         if (attribute->type() == onnx::AttributeProto::GRAPH) {
-          node.graphs[name] = MakeSubgraph(attribute->g(), scope);
+          node.graphs[name] = MakeSubgraph(attribute->g(), scope, possible);
         } else if (attribute->type() != onnx::AttributeProto::TYPE_PROTO) {
           node.call.attributes[name] = source_.Read(*attribute);
         } else if (const auto type = DeclaredType(attribute->tp())) {
@@ -347,8 +327,8 @@ class Frame {
     return attributes;
   }
 
-  Subgraph MakeSubgraph(const onnx::GraphProto& graph, const Scope& outer) const {
-    Subgraph subgraph;
+  Subgraph MakeSubgraph(const onnx::GraphProto& graph, const Scope& outer, ops::PossibleTypes* possible) const {
+ Subgraph subgraph;
     for (const auto& input : graph.input())
       subgraph.input_types.push_back(DeclaredType(input.type()));
     for (const auto& output : graph.output())
@@ -371,7 +351,7 @@ class Frame {
       Scope scope = absent;
       for (size_t k = 0; k < names.size(); ++k) scope[names[k]] = captures.at(k);
       for (int k = 0; k < graph.input_size(); ++k) scope[graph.input(k).name()] = inputs[k];
-      return ImportGraph(graph, std::move(scope));
+      return ImportGraph(graph, std::move(scope), possible);
     };
     return subgraph;
   }
@@ -408,8 +388,7 @@ class Frame {
     Fail("ONNX cannot expand it for these inputs and attributes");
   }
 
-  std::vector<Value> CallFunction(const onnx::NodeProto& proto, const OnnxNode& node,
-                                  const Ending& ending) const {
+  std::vector<Value> CallFunction(const onnx::NodeProto& proto, const OnnxNode& node) const {
     if (depth_ >= kDeepestCall)
       Fail("functions are recursive, or nested more than ", kDeepestCall, " deep");
     Frame callee = *this;
@@ -432,23 +411,16 @@ class Frame {
     for (int k = 0; k < function.input_size(); ++k)
       scope[function.input(k)] = node.call.has_input(k) ? node.call.inputs[k] : Value();
     const int count = std::min(function.output_size(), proto.output_size());
-    Outputs wanted;
+    Outputs wanted = {.possible = node.possible_types};
     for (int k = 0; k < count; ++k) {
       if (!proto.output(k).empty()) wanted.names.push_back(function.output(k));
     }
-    const auto with_absent = [&](std::vector<Value> results) {
-      for (int k = 0; k < count; ++k) {
-        if (proto.output(k).empty()) results.insert(results.begin() + k, Value());
-      }
-      return results;
-    };
-    if (ending.then) {
-      wanted.ending = {ending.ranks,
-                       [&](const auto& results) { return ending.then(with_absent(results)); }};
-    }
-    const std::vector<Value> results =
+    std::vector<Value> results =
         callee.ImportNodes(InDependencyOrder(function.node()), std::move(scope), wanted);
-    return ending.then ? results : with_absent(results);
+    for (int k = 0; k < count; ++k) {
+      if (proto.output(k).empty()) results.insert(results.begin() + k, Value());
+    }
+    return results;
   }
 
   const Source& source_;
@@ -457,7 +429,7 @@ class Frame {
   std::map<std::string, const onnx::AttributeProto*> arguments_;
   int depth_ = 0;
   bool in_standard_body_ = false;
-  std::shared_ptr<int> splits_ = std::make_shared<int>(0);
+  std::shared_ptr<int> copies_ = std::make_shared<int>(0);
 };
 
 // Finds the nodes that nothing imports, in graphs and in the functions they call.
@@ -507,11 +479,12 @@ void RequireSupportedOperators(const Source& source, const Registry& registry) {
 
 std::vector<Value> ImportMainGraph(const Source& source, Builder& b,
                                    const std::map<std::string, Value>& inputs) {
+  ops::PossibleTypes possible;  // The outputs of a model need no rank.
   try {
-    return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()},
-                                        {ops::Ranks::kMayDiffer});
+ return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()},
+                                        &possible);
   } catch (const ops::NeedsBothOutcomes&) {
-    Unsupported("the rank of a subgraph's output depends on a condition computed inside it");
+    Unsupported("a rank that a loop carries or collects depends on a condition");
   }
 }
 

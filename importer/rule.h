@@ -39,6 +39,8 @@ struct OnnxNode {
   OperatorCall call;
   std::map<std::string, Subgraph> graphs;
   std::map<std::string, Type> types;  // Hints, as in Subgraph.
+  // For a rule that branches; see ops::PossibleTypes.
+  std::vector<Type>* possible_types = nullptr;
 };
 
 inline constexpr int kEveryVersion = std::numeric_limits<int>::max();

@@ -1,6 +1,7 @@
 #include "ops/control_flow.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -117,13 +118,14 @@ std::optional<Value> SelectLiteral(Builder& b, const Expr& condition, const Oute
   return b.Map(x.shape(), [&](const Indices& i) { return Select(condition, x(i), y(i)); });
 }
 
+bool LacksRank(const Type& type) { return !type.has_rank && !type.is_sequence; }
+
 // Appends the conditional over two valid branches.
-Values Merge(Builder& b, const Expr& condition, const OuterSymbols& outer, Region yes, Region no,
-             Ranks ranks) {
+Values Merge(Builder& b, const Expr& condition, const OuterSymbols& outer, Region yes, Region no, PossibleTypes* possible) {
   const Values xs = std::exchange(yes.results, {});
   const Values ys = std::exchange(no.results, {});
   if (xs.size() != ys.size()) Fail("the branches have ", xs.size(), " and ", ys.size(), " outputs");
-  for (size_t i = 0; i < xs.size() && ranks == Ranks::kMustAgree; ++i) {
+  for (size_t i = 0; i < xs.size() && possible == nullptr; ++i) {
     const bool are_tensors = xs[i].type().is_tensor() && ys[i].type().is_tensor();
     if ((are_tensors && xs[i].rank() != ys[i].rank()) ||
         (IsListOfSizes(xs[i]) && IsListOfSizes(ys[i]) && xs[i].shape() != ys[i].shape())) {
@@ -140,9 +142,9 @@ Values Merge(Builder& b, const Expr& condition, const OuterSymbols& outer, Regio
       continue;
     }
     Type type = outer.Export(JoinTypes(xs[i].type(), ys[i].type()));
-    if (ranks == Ranks::kMayDiffer && xs[i].type().has_rank != ys[i].type().has_rank) {
-      type.has_rank = false;
-      type.shape.clear();
+    if (possible != nullptr && (LacksRank(type) || LacksRank(xs[i].type()) || LacksRank(ys[i].type()))) {
+      type = {.dtype = type.dtype, .is_optional = true, .has_rank = false};
+      possible->insert(possible->end(), {xs[i].type(), ys[i].type()});
     }
     for (int axis = 0; type.is_tensor() && axis < xs[i].rank(); ++axis) {
       if (type.shape[axis].defined()) continue;
@@ -176,8 +178,7 @@ bool WidenType(Type& type, const Type& next, bool& mixes_ranks) {
 }
 
 // While carried[0]. The body is built again until the types that it takes cover those it gives.
-Values RepeatWhile(Builder& b, const Values& initial, const Values& context, const Step& step,
-                   int peeled = 0) {
+Values RepeatWhile(Builder& b, const Values& initial, const Values& context, const Step& step, PossibleTypes* possible, int peeled = 0) {
   const std::string location = b.location();
   std::vector<Type> types;
   for (const Value& value : initial) types.push_back(value.type());
@@ -209,8 +210,7 @@ Values RepeatWhile(Builder& b, const Values& initial, const Values& context, con
     if (peeled == kMostPeeledTrips) Unsupported("the state of a loop keeps changing its rank");
     return Branch(
         b, ReadCondition(b, initial[0]), context,
-        [&] { return RepeatWhile(b, step(initial), context, step, peeled + 1); },
-        [&] { return initial; });
+        [&] { return RepeatWhile(b, step(initial), context, step, possible, peeled + 1); }, [&] { return initial; }, possible);
   }
   Node node{.kind = Node::Kind::kLoop, .inputs = initial, .outputs = NewValues(b, types)};
   node.regions.push_back(std::move(body));
@@ -263,8 +263,7 @@ bool IsKnownFrom(const Expr& condition, const Values& values) {
 }
 
 Values Branch(Builder& b, const Expr& condition, const Values& context,
-              const std::function<Values()>& if_true, const std::function<Values()>& if_false,
-              Ranks ranks) {
+              const std::function<Values()>& if_true, const std::function<Values()>& if_false, PossibleTypes* possible) {
   if (Proves(b.Simplify(condition))) return if_true();
   if (Proves(b.Simplify(!condition))) return if_false();
   Outcome yes = BuildOutcome(b, condition, if_true);
@@ -278,7 +277,35 @@ Values Branch(Builder& b, const Expr& condition, const Values& context,
   }
   OuterSymbols outer(context);
   outer.Add(condition);
-  return Merge(b, condition, outer, std::move(yes.region), std::move(no.region), ranks);
+  return Merge(b, condition, outer, std::move(yes.region), std::move(no.region), possible);
+}
+
+Values BranchOnRanks(Builder& b, const Values& values, const PossibleTypes& types,
+                     const Values& context, const std::function<Values(const Values&)>& rest,
+                     PossibleTypes* possible) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!values[i].defined() || !LacksRank(values[i].type())) continue;
+    std::map<int64_t, Type> by_rank;
+    for (const Type& type : types) {
+      if (!type.is_tensor() || type.dtype != values[i].dtype()) continue;
+      Type& joined = by_rank.try_emplace(std::ssize(type.shape), type).first->second;
+      joined = JoinTypes(joined, OuterSymbols({}).Export(type));
+    }
+    if (by_rank.empty()) continue;
+    const Expr rank = b.ReadIndices(CallBuiltin(b, "optional_rank", {values[i]}, Type{DType::kI64}))[0];
+    const std::function<Values(decltype(by_rank)::iterator)> from = [&](auto entry) {
+      const auto as_this = [&] {
+        Values ranked = values;
+        ranked[i] = CallBuiltin(b, "optional_get", {values[i], IntLiteral(entry->first)}, entry->second);
+        return BranchOnRanks(b, ranked, types, context, rest, possible);
+      };
+      if (std::next(entry) == by_rank.end()) return as_this();
+      return Branch(b, Eq(rank, entry->first), context, as_this,
+                    [&] { return from(std::next(entry)); }, possible);
+    };
+    return from(by_rank.begin());
+  }
+  return rest(values);
 }
 
 Values Repeat(Builder& b, const Repetition& loop,
@@ -329,7 +356,7 @@ Values Repeat(Builder& b, const Repetition& loop,
       next.push_back(CallBuiltin(b, "sequence_insert", {rows, row}, rows.type()));
     }
     return next;
-  });
+  }, loop.possible);
 
   Values results(carried.begin() + 2, carried.begin() + first_row);
   for (size_t i = 0; i < row_types.size(); ++i) results.push_back(carried[first_row + i]);

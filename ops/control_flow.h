@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "ir/builder.h"
 #include "ops/definition.h"
@@ -28,12 +29,20 @@ Expr ReadCondition(Builder& b, const Value& condition);
 // Whether `condition` can be evaluated wherever `values` can be used.
 bool IsKnownFrom(const Expr& condition, const Values& values);
 
-enum class Ranks : uint8_t { kMustAgree, kMayDiffer };
+// Where one of these is given, nothing throws NeedsBothOutcomes. A result whose rank depends on a
+// condition is then an optional without a rank, and the types that it may have are added here.
+using PossibleTypes = std::vector<Type>;
 
 // Only the branch that is taken needs to be valid: the error of the other becomes a check.
 Values Branch(Builder& b, const Expr& condition, const Values& context,
               const std::function<Values()>& if_true, const std::function<Values()>& if_false,
-              Ranks ranks = Ranks::kMustAgree);
+              PossibleTypes* possible = nullptr);
+
+// Builds `rest` once for each way to give ranks to the `values` that lack one, which must then be
+// among `types`.
+Values BranchOnRanks(Builder& b, const Values& values, const PossibleTypes& types,
+                     const Values& context, const std::function<Values(const Values&)>& rest,
+                     PossibleTypes* possible);
 
 struct Trip {
   Values state;
@@ -47,6 +56,7 @@ struct Repetition {
   Values state;
   Values context;
   bool stacks_rows = true;  // Along a new first axis. Otherwise they stay sequences.
+  PossibleTypes* possible = nullptr;
 };
 
 // Returns the last state, then the rows. The state may change its shape from trip to trip.

@@ -1,0 +1,1 @@
+2pear2pear2fig2figBpicked

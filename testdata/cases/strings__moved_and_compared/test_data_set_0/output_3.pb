@@ -1,0 +1,1 @@
+2fig2pear2fig2pearBchosen
