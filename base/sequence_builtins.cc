@@ -107,18 +107,25 @@ Results Erase(Arguments arguments, BuiltinState& /*state*/) {
   return Only(std::move(arguments[0]));
 }
 
-// (sequence, position, rank or -1) -> tensor
+// What only reads a sequence hands it back as well, so that its caller need not keep a copy.
+Results WithSequence(Tensor result, Arguments arguments) {
+  Results results = Only(std::move(result));
+  results.push_back(std::move(arguments[0]));
+  return results;
+}
+
+// (sequence, position, rank or -1) -> tensor, sequence
 Results At(Arguments arguments, BuiltinState& /*state*/) {
   const std::vector<Tensor>& elements = Argument<Sequence>(arguments, 0).elements;
   const Tensor& element = elements[Position(arguments, 1, std::ssize(elements), 0)];
   CheckRank(element, Integer(arguments, 2));
-  return {element};
+  return WithSequence(element, arguments);
 }
 
-// (sequence) -> i64[]
+// (sequence) -> i64[], sequence
 Results Length(Arguments arguments, BuiltinState& /*state*/) {
-  return {
-      Tensor::FromInts(DType::kI64, {}, {std::ssize(Argument<Sequence>(arguments, 0).elements)})};
+  const int64_t length = std::ssize(Argument<Sequence>(arguments, 0).elements);
+  return WithSequence(Tensor::FromInts(DType::kI64, {}, {length}), arguments);
 }
 
 // (sequence, axis, new_axis, rank) -> tensor
@@ -198,12 +205,10 @@ Results GetElement(Arguments arguments, BuiltinState& /*state*/) {
 
 std::span<const Entry> SequenceBuiltins() {
   static constexpr Entry kEntries[] = {
-      {"optional", MakeOptional},  {"optional_get", GetElement},
-      {"optional_has", HasElement}, {"optional_rank", Rank}, {"sequence", Construct},
-      {"sequence_at", At},         {"sequence_concat", Concat},
-      {"sequence_erase", Erase},   {"sequence_insert", Insert},
-      {"sequence_length", Length}, {"sequence_split", Split},
-      {"sequence_stack", Stack},
+      {"optional", MakeOptional},  {"optional_get", GetElement}, {"optional_has", HasElement},
+      {"optional_rank", Rank},     {"sequence", Construct},      {"sequence_at", At},
+      {"sequence_concat", Concat}, {"sequence_erase", Erase},    {"sequence_insert", Insert},
+      {"sequence_length", Length}, {"sequence_split", Split},    {"sequence_stack", Stack},
   };
   return kEntries;
 }

@@ -56,6 +56,7 @@ class CpuTarget : public Target {
       for (const Stage& stage : kernel.stages)
         launch.operations = launch.operations + OperationsOf(stage);
       launch.operations = launch.operations * launch.tasks;
+      if (kernel.step.defined()) launch.operations = launch.operations * kernel.step.extent();
       return {std::move(launch)};
     }
     std::vector<Launch> launches;
@@ -102,12 +103,14 @@ class CpuTarget : public Target {
     };
     std::ranges::for_each(kernel.scratch, allocate);
     const Expr task = Axis("task", Product(Extents(kernel.tile_axes)));
-    Block body = {AssignDigits(kernel.tile_axes, task)};
+    Block body;
     for (const Stage& stage : kernel.stages) {
       std::ranges::for_each(stage.temporaries, allocate);
       for (const auto& [condition, version] : cpu::VersionsOf(stage))
         body.push_back(If(condition, SerialLoops(version)));
     }
+    if (kernel.step.defined()) body = {For(kernel.step, std::move(body))};
+    body.insert(body.begin(), AssignDigits(kernel.tile_axes, task));
     Launch launch = MakeLaunch(std::move(allocations), Parallel(task, std::move(body)));
     launch.scratch_bytes = scratch_bytes;
     return launch;

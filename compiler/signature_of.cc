@@ -34,9 +34,9 @@ std::vector<vm::Port> ToPorts(const std::vector<Value>& values,
 
 vm::Signature SignatureOf(const Function& function) {
   vm::Signature signature = {.name = function.name,
-          .inputs = ToPorts(function.body.parameters, function.parameter_names),
-          .outputs = ToPorts(function.body.results, function.result_names),
-          .default_names = function.default_names};
+                             .inputs = ToPorts(function.body.parameters, function.parameter_names),
+                             .outputs = ToPorts(function.body.results, function.result_names),
+                             .default_names = function.default_names};
   // In the IR, that is the type of a tensor whose rank depends on the inputs.
   for (vm::Port& output : signature.outputs) {
     if (!output.shape && !output.is_sequence) output.is_optional = false;

@@ -52,7 +52,8 @@ Values If(Builder& b, OnnxNode& node) {
   const Subgraph& no = GraphOf(node, "else_branch");
   return ops::Branch(
       b, ops::ReadCondition(b, node.call.input(0)), Joined(yes.captures, no.captures),
-      [&] { return yes.import({}, yes.captures); }, [&] { return no.import({}, no.captures); }, node.possible_types);
+      [&] { return yes.import({}, yes.captures); }, [&] { return no.import({}, no.captures); },
+      node.possible_types);
 }
 
 // A scalar, or one element of the rank that the body declares for its input `i`.
@@ -67,7 +68,9 @@ Values Loop(Builder& b, OnnxNode& node) {
   RequireOnly(node, {"body"});
   const OperatorCall& call = node.call;
   const Subgraph& body = GraphOf(node, "body");
-  ops::Repetition loop{.state = Inputs(call, 2, std::ssize(call.inputs)), .context = body.captures, .possible = node.possible_types};
+  ops::Repetition loop{.state = Inputs(call, 2, std::ssize(call.inputs)),
+                       .context = body.captures,
+                       .possible = node.possible_types};
   if (call.has_input(0)) loop.limit = ops::ReadIndex(b, call.input(0), "the trip count");
   if (call.has_input(1)) loop.go = call.input(1);
   return ops::Repeat(b, loop, [&](const Expr& number, const Values& state) {
@@ -103,7 +106,8 @@ Values ScanSlices(Builder& b, const Values& state, const std::vector<ScanInput>&
       b, {.limit = length, .state = state, .context = context}, [&](const Expr& trip, Values now) {
         for (const ScanInput& input : inputs) {
           const Value position = Position(input.is_reversed ? length - 1 - trip : trip);
-          now.push_back(b.Call("Gather", {input.tensor, position}, {{"axis", int64_t{input.axis}}}));
+          now.push_back(
+              b.Call("Gather", {input.tensor, position}, {{"axis", int64_t{input.axis}}}));
         }
         return AsTrip(body(now), states);
       });
@@ -112,7 +116,8 @@ Values ScanSlices(Builder& b, const Values& state, const std::vector<ScanInput>&
 // A list attribute with an entry for each of `count` inputs or outputs.
 Ints PerValue(const OperatorCall& call, const std::string& name, size_t count) {
   Ints list = call.Get<Ints>(name, Ints(count));
-  if (list.size() != count) Fail("attribute '", name, "' needs ", count, " entries, not ", list.size());
+  if (list.size() != count)
+    Fail("attribute '", name, "' needs ", count, " entries, not ", list.size());
   return list;
 }
 
@@ -149,7 +154,8 @@ Values Scan(Builder& b, OnnxNode& node) {
   std::vector<ScanInput> inputs;
   for (size_t i = 0; i < scanned.size(); ++i) {
     ops::RequireRankAtLeast(scanned[i], 1, "a scanned input");
-    inputs.push_back({scanned[i], ops::NormalizeAxis(axes[i], scanned[i].rank()), directions[i] != 0});
+    inputs.push_back(
+        {scanned[i], ops::NormalizeAxis(axes[i], scanned[i].rank()), directions[i] != 0});
   }
   Values results =
       ScanSlices(b, Inputs(call, 0, states), inputs, CommonLength(b, inputs), body.captures, states,
@@ -173,24 +179,25 @@ Values BatchedScan(Builder& b, OnnxNode& node) {
   std::vector<ScanInput> batches;
   for (const Value& input : Inputs(call, 1, std::ssize(call.inputs))) batches.push_back({input});
   if (call.has_input(0)) batches.push_back({call.input(0)});
-  return ScanSlices(b, {}, batches, CommonLength(b, batches), body.captures, 0, [&](const Values& row) {
-    std::vector<ScanInput> inputs;
-    for (size_t i = 0; i < directions.size(); ++i) {
-      inputs.push_back({row[states + i], 0, directions[i] != 0});
-    }
-    const Expr longest = CommonLength(b, inputs);
-    const Expr length = call.has_input(0) ? ops::ReadIndex(b, row.back(), "a length") : longest;
-    b.Require((length >= 0) & (length <= longest), "the length {} is out of range", {length});
-    Values results =
-        ScanSlices(b, {row.begin(), row.begin() + states}, inputs, length, body.captures, states,
-                   [&](const Values& now) { return body.import(now, body.captures); });
-    for (size_t i = states; i < results.size() && call.has_input(0); ++i) {
-      Shape pads(2 * results[i].shape().size(), 0);
-      pads[results[i].rank()] = longest - results[i].dim(0);
-      results[i] = b.Call("Pad", {results[i], IndexLiteral(pads)});
-    }
-    return results;
-  });
+  return ScanSlices(
+      b, {}, batches, CommonLength(b, batches), body.captures, 0, [&](const Values& row) {
+        std::vector<ScanInput> inputs;
+        for (size_t i = 0; i < directions.size(); ++i) {
+          inputs.push_back({row[states + i], 0, directions[i] != 0});
+        }
+        const Expr longest = CommonLength(b, inputs);
+        const Expr length = call.has_input(0) ? ops::ReadIndex(b, row.back(), "a length") : longest;
+        b.Require((length >= 0) & (length <= longest), "the length {} is out of range", {length});
+        Values results =
+            ScanSlices(b, {row.begin(), row.begin() + states}, inputs, length, body.captures,
+                       states, [&](const Values& now) { return body.import(now, body.captures); });
+        for (size_t i = states; i < results.size() && call.has_input(0); ++i) {
+          Shape pads(2 * results[i].shape().size(), 0);
+          pads[results[i].rank()] = longest - results[i].dim(0);
+          results[i] = b.Call("Pad", {results[i], IndexLiteral(pads)});
+        }
+        return results;
+      });
 }
 
 Values SequenceMap(Builder& b, OnnxNode& node) {

@@ -183,7 +183,7 @@ class Frame {
 
   // `scope` holds the graph's inputs and what it captures.
   std::vector<Value> ImportGraph(const onnx::GraphProto& graph, Scope scope,
- ops::PossibleTypes* possible) const {
+                                 ops::PossibleTypes* possible) const {
     const auto define = [&](const std::string& name, const auto& proto) {
       if (scope.contains(name)) return;
       scope[name] = WithContext(absl::StrCat("initializer '", name, "'"),
@@ -224,7 +224,8 @@ class Frame {
   }
 
   std::vector<Value> ImportAt(const onnx::NodeProto& node, const Scope& scope,
-                              const std::string& outer, ops::PossibleTypes* possible = nullptr) const {
+                              const std::string& outer,
+                              ops::PossibleTypes* possible = nullptr) const {
     // A user knows nothing of the nodes inside a standard operator.
     const std::string place = in_standard_body_ ? "" : Place(node);
     b_.SetLocation(in_standard_body_ ? outer : place);
@@ -239,7 +240,8 @@ class Frame {
     const onnx::NodeProto& node = *nodes.front();
     const auto import = [&](Order rest, Scope copy) {
       if (++*copies_ > kMostCopies) {
-        FailAs(Error::Kind::kExhausted, "too many ranks depend on conditions; fix the inputs' shapes");
+        FailAs(Error::Kind::kExhausted,
+               "too many ranks depend on conditions; fix the inputs' shapes");
       }
       return ImportNodes(rest, std::move(copy), outputs);
     };
@@ -281,11 +283,14 @@ class Frame {
     return known;
   }
 
-  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope, ops::PossibleTypes* possible) const {
-    OnnxNode node = {.name = OperatorName(proto), .version = Version(opsets_, proto), .possible_types = possible};
+  std::vector<Value> Import(const onnx::NodeProto& proto, const Scope& scope,
+                            ops::PossibleTypes* possible) const {
+    OnnxNode node = {.name = OperatorName(proto),
+                     .version = Version(opsets_, proto),
+                     .possible_types = possible};
     for (const std::string& name : proto.input())
       node.call.inputs.push_back(name.empty() ? Value() : Lookup(scope, name));
-    
+
     if (!CanImport(b_.registry(), node.name, node.version)) return CallFunction(proto, node);
 
     for (const auto& [name, attribute] : AttributesOf(proto)) {
@@ -327,8 +332,9 @@ class Frame {
     return attributes;
   }
 
-  Subgraph MakeSubgraph(const onnx::GraphProto& graph, const Scope& outer, ops::PossibleTypes* possible) const {
- Subgraph subgraph;
+  Subgraph MakeSubgraph(const onnx::GraphProto& graph, const Scope& outer,
+                        ops::PossibleTypes* possible) const {
+    Subgraph subgraph;
     for (const auto& input : graph.input())
       subgraph.input_types.push_back(DeclaredType(input.type()));
     for (const auto& output : graph.output())
@@ -481,7 +487,7 @@ std::vector<Value> ImportMainGraph(const Source& source, Builder& b,
                                    const std::map<std::string, Value>& inputs) {
   ops::PossibleTypes possible;  // The outputs of a model need no rank.
   try {
- return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()},
+    return Frame(source, b).ImportGraph(source.model().graph(), {inputs.begin(), inputs.end()},
                                         &possible);
   } catch (const ops::NeedsBothOutcomes&) {
     Unsupported("a rank that a loop carries or collects depends on a condition");

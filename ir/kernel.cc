@@ -35,6 +35,7 @@ std::vector<Expr> ExprsOf(const Stage& stage) {
 
 std::vector<Expr> ExprsOf(const Kernel& kernel) {
   std::vector<Expr> exprs = kernel.tile_axes;
+  if (kernel.step.defined()) exprs.push_back(kernel.step);
   for (const Stage& stage : kernel.stages) Extend(exprs, ExprsOf(stage));
   return exprs;
 }

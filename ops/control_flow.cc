@@ -79,6 +79,33 @@ void Capture(Node& node) {
   node.inputs.insert(node.inputs.end(), captures.begin(), captures.end());
 }
 
+// Passing a sequence that is still needed copies it, which would make a loop over its elements
+// quadratic. So each builtin that reads one passes it on to the next, and the loop carries it.
+void ThreadSequences(Node& loop) {
+  Region& body = loop.regions[0];
+  absl::flat_hash_set<Value> inside(body.parameters.begin(), body.parameters.end());
+  absl::flat_hash_map<Value, Value> latest;
+  const auto replace = [&](const Value& value) {
+    const auto entry = latest.find(value);
+    return entry == latest.end() ? value : entry->second;
+  };
+  for (Node& node : body.nodes) {
+    const bool reads = node.kind == Node::Kind::kBuiltin &&
+                       (node.name == "sequence_at" || node.name == "sequence_length");
+    const Value sequence = reads ? node.inputs[0] : Value();
+    if (reads && inside.insert(sequence).second) {
+      loop.inputs.push_back(sequence);
+      loop.outputs.emplace_back(sequence.type());
+      latest[sequence] = body.parameters.emplace_back(sequence.type());
+      body.results.push_back(sequence);
+    }
+    MapInputs(node, replace);
+    if (reads) latest[sequence] = node.outputs.emplace_back(sequence.type());
+    inside.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (Value& result : body.results) result = replace(result);
+}
+
 // A branch, or the reason why it cannot run.
 struct Outcome {
   Region region;
@@ -121,7 +148,8 @@ std::optional<Value> SelectLiteral(Builder& b, const Expr& condition, const Oute
 bool LacksRank(const Type& type) { return !type.has_rank && !type.is_sequence; }
 
 // Appends the conditional over two valid branches.
-Values Merge(Builder& b, const Expr& condition, const OuterSymbols& outer, Region yes, Region no, PossibleTypes* possible) {
+Values Merge(Builder& b, const Expr& condition, const OuterSymbols& outer, Region yes, Region no,
+             PossibleTypes* possible) {
   const Values xs = std::exchange(yes.results, {});
   const Values ys = std::exchange(no.results, {});
   if (xs.size() != ys.size()) Fail("the branches have ", xs.size(), " and ", ys.size(), " outputs");
@@ -142,7 +170,8 @@ Values Merge(Builder& b, const Expr& condition, const OuterSymbols& outer, Regio
       continue;
     }
     Type type = outer.Export(JoinTypes(xs[i].type(), ys[i].type()));
-    if (possible != nullptr && (LacksRank(type) || LacksRank(xs[i].type()) || LacksRank(ys[i].type()))) {
+    if (possible != nullptr &&
+        (LacksRank(type) || LacksRank(xs[i].type()) || LacksRank(ys[i].type()))) {
       type = {.dtype = type.dtype, .is_optional = true, .has_rank = false};
       possible->insert(possible->end(), {xs[i].type(), ys[i].type()});
     }
@@ -178,7 +207,8 @@ bool WidenType(Type& type, const Type& next, bool& mixes_ranks) {
 }
 
 // While carried[0]. The body is built again until the types that it takes cover those it gives.
-Values RepeatWhile(Builder& b, const Values& initial, const Values& context, const Step& step, PossibleTypes* possible, int peeled = 0) {
+Values RepeatWhile(Builder& b, const Values& initial, const Values& context, const Step& step,
+                   PossibleTypes* possible, int peeled = 0) {
   const std::string location = b.location();
   std::vector<Type> types;
   for (const Value& value : initial) types.push_back(value.type());
@@ -210,12 +240,14 @@ Values RepeatWhile(Builder& b, const Values& initial, const Values& context, con
     if (peeled == kMostPeeledTrips) Unsupported("the state of a loop keeps changing its rank");
     return Branch(
         b, ReadCondition(b, initial[0]), context,
-        [&] { return RepeatWhile(b, step(initial), context, step, possible, peeled + 1); }, [&] { return initial; }, possible);
+        [&] { return RepeatWhile(b, step(initial), context, step, possible, peeled + 1); },
+        [&] { return initial; }, possible);
   }
   Node node{.kind = Node::Kind::kLoop, .inputs = initial, .outputs = NewValues(b, types)};
   node.regions.push_back(std::move(body));
-  Capture(node);
   Values outputs = node.outputs;
+  ThreadSequences(node);
+  Capture(node);
   b.Append(std::move(node));
   return outputs;
 }
@@ -227,9 +259,11 @@ bool IsAlwaysTrue(const Value& go) {
 
 // Whether to run trip number `trip`.
 Value Continues(Builder& b, const Repetition& loop, const Expr& trip, const Value& go) {
-  if (go.defined() && go.dtype() != DType::kBool) Fail("the condition is ", go.dtype(), ", not bool");
+  if (go.defined() && go.dtype() != DType::kBool)
+    Fail("the condition is ", go.dtype(), ", not bool");
   const Expr wanted = go.defined() ? OnlyElement(b, go, "the condition") : true;
-  return b.Map({}, [&](const Indices&) { return wanted & (loop.limit ? trip < *loop.limit : true); });
+  return b.Map({},
+               [&](const Indices&) { return wanted & (loop.limit ? trip < *loop.limit : true); });
 }
 
 Expr ReadCounter(Builder& b, const Value& counter) {
@@ -245,7 +279,8 @@ Value Stack(Builder& b, const Value& rows, Type row, const Expr& count) {
   for (const Expr& dim : row.shape) if_empty.push_back(dim.defined() ? dim : 0);
   row.shape.insert(row.shape.begin(), count);
   return CallBuiltin(b, "sequence_stack",
-                     {rows, IntLiteral(static_cast<int64_t>(row.dtype)), IndexLiteral(if_empty)}, row);
+                     {rows, IntLiteral(static_cast<int64_t>(row.dtype)), IndexLiteral(if_empty)},
+                     row);
 }
 
 }  // namespace
@@ -263,7 +298,8 @@ bool IsKnownFrom(const Expr& condition, const Values& values) {
 }
 
 Values Branch(Builder& b, const Expr& condition, const Values& context,
-              const std::function<Values()>& if_true, const std::function<Values()>& if_false, PossibleTypes* possible) {
+              const std::function<Values()>& if_true, const std::function<Values()>& if_false,
+              PossibleTypes* possible) {
   if (Proves(b.Simplify(condition))) return if_true();
   if (Proves(b.Simplify(!condition))) return if_false();
   Outcome yes = BuildOutcome(b, condition, if_true);
@@ -292,16 +328,19 @@ Values BranchOnRanks(Builder& b, const Values& values, const PossibleTypes& type
       joined = JoinTypes(joined, OuterSymbols({}).Export(type));
     }
     if (by_rank.empty()) continue;
-    const Expr rank = b.ReadIndices(CallBuiltin(b, "optional_rank", {values[i]}, Type{DType::kI64}))[0];
+    const Expr rank =
+        b.ReadIndices(CallBuiltin(b, "optional_rank", {values[i]}, Type{DType::kI64}))[0];
     const std::function<Values(decltype(by_rank)::iterator)> from = [&](auto entry) {
       const auto as_this = [&] {
         Values ranked = values;
-        ranked[i] = CallBuiltin(b, "optional_get", {values[i], IntLiteral(entry->first)}, entry->second);
+        ranked[i] =
+            CallBuiltin(b, "optional_get", {values[i], IntLiteral(entry->first)}, entry->second);
         return BranchOnRanks(b, ranked, types, context, rest, possible);
       };
       if (std::next(entry) == by_rank.end()) return as_this();
-      return Branch(b, Eq(rank, entry->first), context, as_this,
-                    [&] { return from(std::next(entry)); }, possible);
+      return Branch(
+          b, Eq(rank, entry->first), context, as_this, [&] { return from(std::next(entry)); },
+          possible);
     };
     return from(by_rank.begin());
   }
@@ -345,18 +384,21 @@ Values Repeat(Builder& b, const Repetition& loop,
   for (const Type& row : row_types) {
     carried.push_back(CallBuiltin(b, "sequence", {}, {row.dtype, Shape(row.shape.size()), true}));
   }
-  carried = RepeatWhile(b, carried, context, [&](const Values& now) {
-    const Expr number = ReadCounter(b, now[1]);
-    const Trip trip = run(number, {now.begin() + 2, now.begin() + first_row});
-    Values next = {Continues(b, loop, number + 1, trip.go),
-                   Value::Symbolic(DType::kI64, {}, {number + 1})};
-    next.insert(next.end(), trip.state.begin(), trip.state.end());
-    for (const Value& row : trip.rows) {
-      const Value& rows = now[next.size()];
-      next.push_back(CallBuiltin(b, "sequence_insert", {rows, row}, rows.type()));
-    }
-    return next;
-  }, loop.possible);
+  carried = RepeatWhile(
+      b, carried, context,
+      [&](const Values& now) {
+        const Expr number = ReadCounter(b, now[1]);
+        const Trip trip = run(number, {now.begin() + 2, now.begin() + first_row});
+        Values next = {Continues(b, loop, number + 1, trip.go),
+                       Value::Symbolic(DType::kI64, {}, {number + 1})};
+        next.insert(next.end(), trip.state.begin(), trip.state.end());
+        for (const Value& row : trip.rows) {
+          const Value& rows = now[next.size()];
+          next.push_back(CallBuiltin(b, "sequence_insert", {rows, row}, rows.type()));
+        }
+        return next;
+      },
+      loop.possible);
 
   Values results(carried.begin() + 2, carried.begin() + first_row);
   for (size_t i = 0; i < row_types.size(); ++i) results.push_back(carried[first_row + i]);

@@ -3,25 +3,27 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "ops/control_flow.h"
+#include "ir/traverse.h"
 #include "ops/definition.h"
+#include "ops/recurrence.h"
 
-// For each direction, one matmul applies the input weights to all time steps, and a loop then
-// applies the recurrent ones. The state stays in the compute type throughout.
+// One matmul applies the input weights to all time steps, and a recurrence then applies the others,
+// with a lane for each direction. The state stays in the compute type throughout.
 
 namespace weft::ops {
 namespace {
 
 enum Input : int { kX, kW, kR, kBias, kLengths, kInitialState, kPeepholes = 7 };
 
-using Activation = std::function<Value(const Value&)>;
-using Element = std::function<Expr(const Expr& row, const Expr& unit)>;
+using Activation = std::function<Expr(const Expr&)>;
+using Fields = std::vector<Field>;
 
 struct ActivationForm {
   std::string_view name;
@@ -30,18 +32,33 @@ struct ActivationForm {
 };
 
 constexpr ActivationForm kActivationForms[] = {
-    {"Affine", 1, 0}, {"Elu", 1},  {"HardSigmoid", 0.2, 0.5}, {"LeakyRelu", 0.01},
-    {"Relu"},         {"ScaledTanh", 1, 1}, {"Sigmoid"},      {"Softplus"},
-    {"Softsign"},     {"Tanh"},    {"ThresholdedRelu", 1},
+    {"Affine", 1, 0},
+    {"Elu", 1},
+    {"HardSigmoid", 0.2, 0.5},
+    {"LeakyRelu", 0.01},
+    {"Relu"},
+    {"ScaledTanh", 1, 1},
+    {"Sigmoid"},
+    {"Softplus"},
+    {"Softsign"},
+    {"Tanh"},
+    {"ThresholdedRelu", 1},
 };
 
-Value Activate(Builder& b, std::string_view name, const Attributes& attributes, const Value& x) {
-  if (name != "Affine" && name != "ScaledTanh") return b.Call(std::string(name), {x}, attributes);
-  const double alpha = std::get<double>(attributes.at("alpha"));
-  const double beta = std::get<double>(attributes.at("beta"));
-  return b.Map(x.shape(), [&](const Indices& i) {
-    return name == "Affine" ? x(i) * alpha + beta : Apply(ExprKind::kTanh, {x(i) * beta}) * alpha;
-  });
+Expr Activate(const Registry& registry, std::string_view name, const Attributes& attributes,
+              const Expr& x) {
+  if (name == "Affine" || name == "ScaledTanh") {
+    const double alpha = std::get<double>(attributes.at("alpha"));
+    const double beta = std::get<double>(attributes.at("beta"));
+    return name == "Affine" ? x * alpha + beta : Apply(ExprKind::kTanh, {x * beta}) * alpha;
+  }
+  // The others are operators, each one Map. Its element is the formula.
+  Builder b(registry, Builder::Mode::kExpandOperators);
+  const Value scalar(Type{x.type()});
+  const Region call = b.BuildRegion(
+      {scalar}, [&] { return Values{b.Call(std::string(name), {scalar}, attributes)}; });
+  if (call.nodes.size() != 1) Unsupported(name, " cannot be an activation");
+  return Substitute(call.nodes[0].kernel.stages.at(0).stores.at(0).value, {{scalar({}), x}});
 }
 
 // Those of all directions. Each takes the next alpha and beta only if it has a use for them.
@@ -68,117 +85,104 @@ std::vector<Activation> ReadActivations(Builder& b, const OperatorCall& call,
     };
     if (form->alpha) take("alpha", *form->alpha, alphas_taken);
     if (form->beta) take("beta", *form->beta, betas_taken);
-    activations.emplace_back(
-        [&b, form, attributes](const Value& x) { return Activate(b, form->name, attributes, x); });
+    activations.emplace_back([&b, form, attributes](const Expr& x) {
+      return Activate(b.registry(), form->name, attributes, x);
+    });
   }
   return activations;
 }
 
-// What a cell sees of one step in one direction. Its values are of shape [batch, hidden].
+// What a cell sees of one step. Fields take a direction, a row and a unit.
 struct Step {
-  Builder& b;
+  StepBuilder& builder;
   const OperatorCall& call;
-  int direction;
-  Shape shape;
-  std::vector<Activation> activations;
-  Value projected;  // [time, batch, gates * hidden]
-  Expr time;
+  Expr hidden;
+  // Those of the first direction, and of the last, which may be the same.
+  std::span<const Activation> first_activations;
+  std::span<const Activation> last_activations;
+  Field projected;  // The input's share of all the gates.
 
-  Expr Column(int gate, const Expr& unit) const { return shape[1] * gate + unit; }
-
-  Value Map(const Element& element) const {
-    return b.Map(shape, [&](const Indices& i) { return element(i[0], i[1]); });
+  Field Part(const Field& gates, int gate) const {
+    return
+        [=, first = hidden * gate](const Indices& i) { return gates({i[0], i[1], first + i[2]}); };
   }
 
   // `state` times the recurrent weights of `count` gates, plus their biases.
-  Value Recur(const Value& state, int first, int count) const {
-    return Project(b, call, kR, direction, {shape[0], shape[1] * count}, Column(first, 0),
-                   [&](const Indices& i, const Expr& k) { return state({i[0], k}); });
-  }
-
-  // Activates the input's share of a gate plus `recurrent`.
-  Value Gate(int gate, int activation, const Element& recurrent) const {
-    return activations[activation](Map([&](const Expr& row, const Expr& unit) {
-      const Expr sum = projected({time, row, Column(gate, unit)}) + recurrent(row, unit);
-      if (!call.has("clip")) return sum;
-      return Clamp(sum, -call.Get<double>("clip"), call.Get<double>("clip"));
-    }));
-  }
-
-  Element Share(const Value& recurrent, int gate) const {
-    return [=, this](const Expr& row, const Expr& unit) {
-      return recurrent({row, Column(gate, unit)});
+  Field Recurrent(const Field& state, int gate, int count) const {
+    const Value& weights = call.input(kR);
+    const Expr first = hidden * gate;
+    const Field product = builder.Multiply(
+        state, [&](const Indices& i) { return Widen(weights({i[0], first + i[1], i[2]})); },
+        hidden * count);
+    if (!call.has_input(kBias)) return product;
+    return [=, bias = call.input(kBias), start = weights.dim(1) + first](const Indices& i) {
+      return product(i) + Widen(bias({i[0], start + i[2]}));
     };
   }
 
-  // Rows times the weights `which` from row `first` on, plus their half of the bias.
-  static Value Project(Builder& b, const OperatorCall& call, Input which, int direction,
-                       const Shape& shape, const Expr& first,
-                       const std::function<Expr(const Indices& i, const Expr& k)>& element) {
-    const Value& weights = call.input(which);
-    const Value product = b.Contract(
-        shape, {weights.dim(2)}, [&](const Indices& i, const Indices& r) { return element(i, r[0]); },
-        [&](const Indices& i, const Indices& r) {
-          return Widen(weights({direction, first + i.back(), r[0]}));
-        });
-    if (!call.has_input(kBias)) return product;
-    const Expr start = which == kR ? weights.dim(1) + first : first;
-    return b.Map(shape, [&](const Indices& i) {
-      return product(i) + Widen(call.input(kBias)({direction, start + i.back()}));
+  Field Activated(int activation, const Field& x) const {
+    return [=, first = first_activations[activation],
+            last = last_activations[activation]](const Indices& i) {
+      const Expr argument = x(i);
+      return Select(Eq(i[0], 0), first(argument), last(argument));
+    };
+  }
+
+  Field Gate(int gate, int activation, const Field& recurrent) const {
+    const double clip = call.Get<double>("clip", kInfinity);
+    return Activated(activation, [=, input = Part(projected, gate)](const Indices& i) {
+      const Expr sum = input(i) + recurrent(i);
+      return clip == kInfinity ? sum : Clamp(sum, -clip, clip);
     });
   }
 };
 
-Values RnnCell(const Step& step, const Values& state) {
-  return {step.Gate(0, 0, step.Share(step.Recur(state[0], 0, 1), 0))};
+Field Times(const Field& a, const Field& b) {
+  return [=](const Indices& i) { return a(i) * b(i); };
+}
+
+Fields RnnCell(const Step& step, const Fields& state) {
+  return {step.Gate(0, 0, step.Recurrent(state[0], 0, 1))};
 }
 
 // The gates are update, reset and hidden.
-Values GruCell(const Step& step, const Values& state) {
-  const Value& h = state[0];
+Fields GruCell(const Step& step, const Fields& state) {
+  const Field& h = state[0];
   const bool resets_last = Flag(step.call, "linear_before_reset");
-  const Value recurrent = step.Recur(h, 0, resets_last ? 3 : 2);
-  const Value update = step.Gate(0, 0, step.Share(recurrent, 0));
-  const Value reset = step.Gate(1, 0, step.Share(recurrent, 1));
-  const auto times_reset = [&](const Element& element) -> Element {
-    return [=](const Expr& row, const Expr& unit) { return reset({row, unit}) * element(row, unit); };
-  };
-  const Value candidate = step.Gate(
+  const Field recurrent = step.Recurrent(h, 0, resets_last ? 3 : 2);
+  const Field update = step.Gate(0, 0, step.Part(recurrent, 0));
+  const Field reset = step.Gate(1, 0, step.Part(recurrent, 1));
+  const Field candidate = step.Gate(
       2, 1,
-      resets_last ? times_reset(step.Share(recurrent, 2))
-                  : step.Share(step.Recur(step.Map(times_reset(step.Share(h, 0))), 2, 1), 0));
-  return {step.b.Map(step.shape, [&](const Indices& i) {
-    return (1.0 - update(i)) * candidate(i) + update(i) * h(i);
-  })};
+      resets_last ? Times(reset, step.Part(recurrent, 2)) : step.Recurrent(Times(reset, h), 2, 1));
+  return {[=](const Indices& i) { return (1.0 - update(i)) * candidate(i) + update(i) * h(i); }};
 }
 
 // The gates are input, output, forget and cell. The first three may peep at the cell.
-Values LstmCell(const Step& step, const Values& state) {
-  const Value recurrent = step.Recur(state[0], 0, 4);
-  const auto peeping_gate = [&](int gate, const Value& cell) {
-    return step.Gate(gate, 0, [&](const Expr& row, const Expr& unit) {
-      const Expr share = step.Share(recurrent, gate)(row, unit);
-      if (!step.call.has_input(kPeepholes)) return share;
-      const Expr weight = step.call.input(kPeepholes)({step.direction, step.Column(gate, unit)});
-      return share + Widen(weight) * cell({row, unit});
-    });
+Fields LstmCell(const Step& step, const Fields& state) {
+  const Field recurrent = step.Recurrent(state[0], 0, 4);
+  const auto peeping_gate = [&](int gate, const Field& cell) {
+    const Field share = step.Part(recurrent, gate);
+    if (!step.call.has_input(kPeepholes)) return step.Gate(gate, 0, share);
+    const Field peephole = step.Part(
+        [all = step.call.input(kPeepholes)](const Indices& i) { return Widen(all({i[0], i[2]})); },
+        gate);
+    return step.Gate(gate, 0, [=](const Indices& i) { return share(i) + peephole(i) * cell(i); });
   };
-  const Value input = peeping_gate(0, state[1]);
-  const Value forget = Flag(step.call, "input_forget") ? Value() : peeping_gate(2, state[1]);
-  const Value candidate = step.Gate(3, 1, step.Share(recurrent, 3));
-  const Value cell = step.b.Map(step.shape, [&](const Indices& i) {
-    return (forget.defined() ? forget(i) : 1.0 - input(i)) * state[1](i) + input(i) * candidate(i);
-  });
-  const Value output = peeping_gate(1, cell);
-  const Value activated = step.activations[2](cell);
-  return {step.b.Map(step.shape, [&](const Indices& i) { return output(i) * activated(i); }), cell};
+  const Field input = peeping_gate(0, state[1]);
+  const Field forget = peeping_gate(2, state[1]);
+  const Field candidate = step.Gate(3, 1, step.Part(recurrent, 3));
+  const Field cell = [=, coupled = Flag(step.call, "input_forget")](const Indices& i) {
+    return (coupled ? 1.0 - input(i) : forget(i)) * state[1](i) + input(i) * candidate(i);
+  };
+  return {Times(peeping_gate(1, cell), step.Activated(2, cell)), cell};
 }
 
 struct Cell {
   int gates;
   int states;
   std::vector<std::string> activations;
-  Values (*advance)(const Step&, const Values& state);
+  Fields (*advance)(const Step&, const Fields& state);
 };
 
 class Layer {
@@ -213,32 +217,20 @@ class Layer {
 
   Values Run() {
     if (call_.has_input(kLengths)) CheckLengths();
-    const std::vector<Activation> all = ReadActivations(b_, call_, cell_.activations, directions_);
-    std::vector<Values> runs;
-    for (int d = 0; d < directions_; ++d) {
-      const auto first = all.begin() + d * std::ssize(cell_.activations);
-      runs.push_back(RunDirection(d, {first, first + std::ssize(cell_.activations)}));
-    }
-    const auto gather = [&](const Shape& shape, int axis, const auto& element) {
-      return b_.Map(shape, [&](const Indices& i) {
-        const Expr value = directions_ == 1 ? element(0, i)
-                                            : Select(Eq(i[axis], 0), element(0, i), element(1, i));
-        return Cast(call_.input(kX).dtype(), value);
-      });
-    };
+    const Values states = RunSteps();
+    const DType type = call_.input(kX).dtype();
     // Rows past the end of their sequence are zero, as is the last state of an empty one.
     const Shape all_steps = batch_first_ ? Shape{batch_, steps_, directions_, hidden_}
                                          : Shape{steps_, directions_, batch_, hidden_};
-    Values results = {gather(all_steps, batch_first_ ? 2 : 1, [&](int d, const Indices& i) {
-      const Expr &time = i[batch_first_ ? 1 : 0], &row = i[batch_first_ ? 0 : 2];
-      return Select(IsActive(time, row), runs[d].back()({Time(d, time), row, i[3]}), 0.0);
+    Values results = {b_.Map(all_steps, [&](const Indices& j) {
+      const Indices i = batch_first_ ? Indices{j[1], j[2], j[0], j[3]} : j;
+      return Cast(type, Select(IsActive(i[0], i[2]), states.back()(i), 0.0));
     })};
     for (int k = 0; k < cell_.states; ++k) {
-      results.push_back(gather(Arranged({directions_, batch_, hidden_}), batch_first_ ? 1 : 0,
-                               [&](int d, const Indices& i) {
-                                 const Expr row = Arranged(i)[1];
-                                 return Select(IsActive(0, row), runs[d][k]({row, i[2]}), 0.0);
-                               }));
+      results.push_back(b_.Map(Arranged({directions_, batch_, hidden_}), [&](const Indices& j) {
+        const Indices i = Arranged(j);
+        return Cast(type, Select(IsActive(0, i[1]), states[k](i), 0.0));
+      }));
     }
     return results;
   }
@@ -275,35 +267,54 @@ class Layer {
     return lengths_.defined() ? Cast(DType::kI64, time) < lengths_({row}) : true;
   }
 
-  // The time step of a trip, and also the trip of a time step.
-  Expr Time(int direction, const Expr& trip) const {
-    return direction == 1 || direction_ == "reverse" ? steps_ - 1 - trip : trip;
+  Expr Time(const Expr& direction, const Expr& step) const {
+    return Select(Eq(direction, direction_ == "reverse" ? 0 : 1), steps_ - 1 - step, step);
   }
 
-  // The last state, then the hidden state after each trip.
-  Values RunDirection(int direction, std::vector<Activation> activations) {
+  // [time, batch, directions, gates * hidden]
+  Value ProjectInputs() {
     const Value& x = call_.input(kX);
-    Step step{b_, call_, direction, {batch_, hidden_}, std::move(activations)};
-    step.projected = Step::Project(
-        b_, call_, kW, direction, {steps_, batch_, hidden_ * cell_.gates}, 0,
-        [&](const Indices& i, const Expr& k) { return Widen(x(Arranged({i[0], i[1], k}))); });
-    Values initial;
-    for (int k = 0; k < cell_.states; ++k) {
-      initial.push_back(step.Map([&](const Expr& row, const Expr& unit) {
-        if (!call_.has_input(kInitialState + k)) return Constant(ComputeType(x.dtype()), 0);
-        return Widen(call_.input(kInitialState + k)(Arranged({direction, row, unit})));
-      }));
-    }
-    return Repeat(b_, {.limit = steps_, .state = initial}, [&](const Expr& trip, const Values& state) {
-      step.time = Time(direction, trip);
-      Values next = cell_.advance(step, state);
-      for (size_t k = 0; k < next.size() && lengths_.defined(); ++k) {
-        next[k] = b_.Map(step.shape, [&](const Indices& i) {
-          return Select(IsActive(step.time, i[0]), next[k](i), state[k](i));
+    const Shape shape = {steps_, batch_, directions_, hidden_ * cell_.gates};
+    const Value product = b_.Contract(
+        shape, {x.dim(2)},
+        [&](const Indices& i, const Indices& r) { return Widen(x(Arranged({i[0], i[1], r[0]}))); },
+        [&](const Indices& i, const Indices& r) {
+          return Widen(call_.input(kW)({i[2], i[3], r[0]}));
         });
-      }
-      return Trip{.state = next, .rows = {next[0]}};
+    if (!call_.has_input(kBias)) return product;
+    return b_.Map(shape, [&](const Indices& i) {
+      return product(i) + Widen(call_.input(kBias)({i[2], i[3]}));
     });
+  }
+
+  Values RunSteps() {
+    const std::vector<Activation> all = ReadActivations(b_, call_, cell_.activations, directions_);
+    const std::span<const Activation> last =
+        std::span(all).subspan((directions_ - 1) * cell_.activations.size());
+    const Value projected = ProjectInputs();
+    Recurrence recurrence{steps_, {directions_, batch_, hidden_}, hidden_ * hidden_ * cell_.gates};
+    for (int k = 0; k < cell_.states; ++k) {
+      recurrence.initial.emplace_back([&, input = kInitialState + k](const Indices& i) {
+        return call_.has_input(input) ? Widen(call_.input(input)(Arranged(i)))
+                                      : Constant(projected.dtype(), 0);
+      });
+    }
+    recurrence.time = [&](const Expr& direction, const Expr& step) {
+      return Time(direction, step);
+    };
+    recurrence.cell = [&](StepBuilder& builder, const Expr& step, const Fields& state) {
+      const Field input = [&, step](const Indices& i) {
+        return projected({Time(i[0], step), i[1], i[0], i[2]});
+      };
+      Fields next = cell_.advance({builder, call_, hidden_, all, last, input}, state);
+      for (size_t k = 0; k < next.size(); ++k) {
+        next[k] = [this, step, advanced = next[k], kept = state[k]](const Indices& i) {
+          return Select(IsActive(Time(i[0], step), i[1]), advanced(i), kept(i));
+        };
+      }
+      return next;
+    };
+    return Recur(b_, recurrence);
   }
 
   Builder& b_;

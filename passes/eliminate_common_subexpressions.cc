@@ -98,6 +98,7 @@ class SignatureWriter {
       std::ranges::copy(stage.temporaries, std::back_inserter(own_));
     }
     AddAll(int64_t{kernel.tiled}, kernel.tile_axes, kernel.scratch, kernel.stages);
+    if (kernel.step.defined()) Add(kernel.step);
   }
 
   Signature signature_;

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "ir/analysis/symbols.h"
+#include "ir/traverse.h"
 
 namespace weft {
 namespace {
@@ -83,6 +84,12 @@ class Eliminator {
   void PruneKernel(Node& node) {
     std::vector<Stage>& stages = node.kernel.stages;
     if (stages.size() == 1 && node.outputs.size() == 1) return;
+    // A stage may also feed those before it, in the next step.
+    if (node.kernel.step.defined()) {
+      for (const Expr& load : Collect(ExprsOf(node.kernel), ExprKind::kLoad)) {
+        if (std::ranges::count(node.inputs, load.buffer()) == 0) values_.insert(load.buffer());
+      }
+    }
     std::vector<bool> keep(stages.size());
     for (size_t i = keep.size(); i-- > 0;) {
       keep[i] = AnyIsUsed(WrittenBy(stages[i]));

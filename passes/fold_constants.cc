@@ -44,6 +44,7 @@ bool IsWorthFolding(const Node& node) {
     steps += MostPoints(Extents(stage.axes)) * MostPoints(Extents(stage.inner_axes));
     only_maps &= stage.primitive == Primitive::kMap;
   }
+  if (node.kernel.step.defined()) steps *= MostPoints({node.kernel.step.extent()});
   // A Map that widens its inputs, such as a broadcast or a range, costs nothing once it is fused.
   return steps * MostPoints(Extents(node.kernel.tile_axes)) <= kMostSteps &&
          (!only_maps || Bytes(node.outputs) <= std::max(Bytes(node.inputs), kNegligibleBytes));

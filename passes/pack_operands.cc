@@ -30,10 +30,11 @@ Indices UsedBy(const Expr& factor, Indices axes) {
 
 class Packer {
  public:
-  Packer(Node& node, Contraction product, bool has_weights, const TargetCosts& costs,
-         std::vector<Node>& nodes)
+  Packer(const Node& node, Stage& stage, Contraction product, bool has_weights,
+         const TargetCosts& costs, std::vector<Node>& nodes)
       : locations_(node.locations),
-        stage_(node.kernel.stages[0]),
+
+        stage_(stage),
         product_(std::move(product)),
         has_weights_(has_weights),
         costs_(costs),
@@ -141,9 +142,10 @@ class Packer {
   }
 
   const std::vector<std::string>& locations_;
+
   Stage& stage_;
   Contraction product_;
-  const bool has_weights_;  // Whether the right operand will be hoisted.
+  const bool has_weights_;  // Whether the right operand is hoisted, or read at every step.
   const TargetCosts& costs_;
   const int64_t width_;
   const int dot_;
@@ -165,6 +167,32 @@ bool IsWorthPacking(const Contraction& product, bool has_weights, const TargetCo
   if (Product(Extents(product.columns)).AsInt() == 0) return false;
   return has_weights ||
          (!costs.gathers_operands && Estimate(Product(Extents(product.rows))) >= kFewestRowsToPack);
+}
+
+// Packs the right operands that every step of a kernel reads again.
+void PackForSteps(Node& node, const TargetCosts& costs, std::vector<Node>& nodes) {
+  Kernel& kernel = node.kernel;
+  const auto is_input = [&](const Expr& load) {
+    return std::ranges::count(node.inputs, load.buffer()) > 0;
+  };
+  for (Stage& stage : kernel.stages) {
+    auto product = AsContraction(stage);
+    if (!product || AsStridedLoad(product->left, stage) != product->left ||
+        Contains(product->right, kernel.step) ||
+        !std::ranges::all_of(Collect(product->right, ExprKind::kLoad), is_input)) {
+      continue;
+    }
+    // The packed buffer has these extents, so they cannot depend on the tile.
+    Indices spanned = product->batch;
+    Extend(spanned, product->columns);
+    Extend(spanned, stage.inner_axes);
+    const Shape extents = Extents(spanned);
+    if (std::ranges::any_of(extents, &Expr::has_vars) || Product(extents).AsInt() == 0) continue;
+    product->batch.insert(product->batch.begin(), kernel.tile_axes.begin(), kernel.tile_axes.end());
+    JoinColumns(stage, *product);
+    Packer(node, stage, *product, /*has_weights=*/true, costs, nodes).Run();
+  }
+  Refresh(node);
 }
 
 }  // namespace
@@ -190,9 +218,10 @@ void PackOperands(Function& function, const PassContext& context) {
           std::ranges::all_of(Collect(product->right, ExprKind::kLoad), is_weight, &Expr::buffer);
       if (product && IsWorthPacking(*product, has_weights, context.costs)) {
         JoinColumns(*stage, *product);
-        Packer(node, *product, has_weights, context.costs, nodes).Run();
+        Packer(node, *stage, *product, has_weights, context.costs, nodes).Run();
         Refresh(node);
       }
+      if (node.kernel.step.defined()) PackForSteps(node, context.costs, nodes);
       nodes.push_back(std::move(node));
     }
     region.nodes = std::move(nodes);

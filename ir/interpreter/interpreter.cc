@@ -146,7 +146,8 @@ class Frame {
   }
 
   void DefineAll(const std::vector<Value>& values, std::vector<HostValue> contents) {
-    if (values.size() != contents.size()) {
+    // A node need not take all the results of a builtin.
+    if (values.size() > contents.size()) {
       InternalError(contents.size(), " values arrive where ", values.size(), " are declared");
     }
     const auto refuse = [](const Value& value, const HostValue& actual) {

@@ -55,6 +55,14 @@ TEST(InterpreterTest, ScansAndScattersInTiles) {
             "i32[2,2] 9 4 21 11");
 }
 
+TEST(InterpreterTest, CarriesScratchFromStepToStep) {
+  EXPECT_EQ(Outcome(R"(%y: i32[m, n] = kernel tile (i < m) over (t < n) scratch (%h: i32[]) {
+      map () { %h[if t == 0] = 0 }
+      map () { %y[i, t] = %h[] }
+      map () { %h[] = %h[] * 10 + %x[i, t] } })"),
+            "i32[2,3] 0 3 31 0 6 65");
+}
+
 TEST(InterpreterTest, RunsSerialPrograms) {
   EXPECT_EQ(Outcome(R"(%y: i32[m, n] = serial (i < m) scratch (%t: i32[n]) {
       for k < n { %t[k] = %x[i, k] }

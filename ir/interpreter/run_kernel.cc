@@ -9,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "base/error.h"
 #include "base/message.h"
+#include "ir/lowering.h"
 #include "ir/stmt.h"
 #include "ir/traverse.h"
 
@@ -46,15 +47,6 @@ struct Step {
 
 // All ones is a NaN in most float types, so that reading what was never written shows.
 void Poison(const Tensor& tensor) { std::memset(tensor.data(), 0xff, tensor.byte_size()); }
-
-Block Nest(const std::vector<Expr>& axes, Block body) {
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    Stmt loop = For(*axis, std::move(body));
-    body = Block();
-    body.push_back(std::move(loop));
-  }
-  return body;
-}
 
 Block Allocations(const std::vector<Value>& buffers) {
   Block block;
@@ -304,12 +296,15 @@ std::vector<Tensor> RunKernel(const Kernel& kernel, const SymbolValues& symbols,
     return !axis.extent().has_vars() && !axis.extent().has_loads() &&
            EvaluateOnHost(axis.extent(), symbols).as_int() <= 0;
   };
-  Block tile = Allocations(kernel.scratch);
+  Block stages;
   for (const Stage& stage : kernel.stages) {
     if (std::ranges::none_of(stage.axes, is_empty)) {
-      Append(tile, Nest(stage.axes, AtOnePoint(stage)));
+      Append(stages, Nest(stage.axes, AtOnePoint(stage)));
     }
   }
+  if (kernel.step.defined()) stages = {For(kernel.step, std::move(stages))};
+  Block tile = Allocations(kernel.scratch);
+  Append(tile, std::move(stages));
   machine.Run(machine.Compile(Nest(kernel.tile_axes, std::move(tile))));
   return outputs;
 }

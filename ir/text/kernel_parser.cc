@@ -29,6 +29,12 @@ class KernelParser {
     if (lexer_.Accept("kernel")) {
       kernel.tiled = lexer_.Accept("tile");
       if (kernel.tiled) kernel.tile_axes = ParseAxes();
+      if (lexer_.Accept("over")) {
+        lexer_.Expect("(");
+        const Expr step = ParseAxis();
+        if (!step.is(ExprKind::kConstant)) kernel.step = step;
+        lexer_.Expect(")");
+      }
       kernel.scratch = ParseScratch();
       lexer_.Expect("{");
       while (!lexer_.Accept("}")) kernel.stages.push_back(ParseStage());

@@ -259,17 +259,22 @@ class Printer {
     }
     Add("kernel");
     if (kernel.tiled) AddAxes(" tile", kernel.tile_axes);
+    std::vector<Expr> outer_axes = kernel.tile_axes;
+    if (kernel.step.defined()) {
+      AddAxes(" over", {kernel.step});
+      outer_axes.push_back(kernel.step);
+    }
     if (!kernel.scratch.empty()) Add(" scratch (", Declarations(kernel.scratch), ")");
     Open();
     for (const Stage& stage : kernel.stages) {
-      AddStage(stage, kernel.tile_axes);
+      AddStage(stage, outer_axes);
       EndLine();
     }
     Close();
     exprs_.ForgetVariables();
   }
 
-  void AddStage(const Stage& stage, const std::vector<Expr>& tile_axes) {
+  void AddStage(const Stage& stage, const std::vector<Expr>& outer_axes) {
     AddAxes(Name(stage.primitive), stage.axes);
     if (!stage.inner_axes.empty()) AddAxes(" over", stage.inner_axes);
     if (!stage.temporaries.empty()) Add(" scratch (", Declarations(stage.temporaries), ")");
@@ -292,7 +297,7 @@ class Printer {
       exprs_.ShareWithin({});
       Close();
     }
-    exprs_.ForgetVariables(tile_axes);
+    exprs_.ForgetVariables(outer_axes);
   }
 
   void AddMembers(std::string_view keyword, const Stage& stage, Expr Accumulator::* variable,

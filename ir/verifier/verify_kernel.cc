@@ -174,11 +174,13 @@ void VerifyOrder(const Kernel& kernel) {
 void VerifyKernel(const Node& node) {
   const Kernel& kernel = node.kernel;
   if (kernel.stages.empty()) Fail("a kernel needs a stage");
-  if (!kernel.tiled && !(kernel.tile_axes.empty() && kernel.scratch.empty())) {
-    Fail("only a tiled kernel has tile axes or scratch");
+  if (!kernel.tiled &&
+      !(kernel.tile_axes.empty() && kernel.scratch.empty() && !kernel.step.defined())) {
+    Fail("only a tiled kernel has tile axes, steps or scratch");
   }
   Variables tile;
   DeclareAxes(kernel.tile_axes, tile);
+  if (kernel.step.defined()) DeclareAxes({kernel.step}, tile);
   for (size_t i = 0; i < kernel.stages.size(); ++i) {
     WithContext(absl::StrCat("stage ", i, ", a ", Name(kernel.stages[i].primitive)),
                 [&] { VerifyStage(kernel.stages[i], tile); });
