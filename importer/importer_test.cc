@@ -9,6 +9,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "importer/test_models.h"
+#include "onnx/onnx_pb.h"
 #include "ops/definition.h"
 
 namespace weft {
@@ -196,6 +197,30 @@ TEST(Registry, MayDefineOperatorsOfOtherDomains) {
   const Function main =
       Import(ModelText("(float[n] x) => (float[] y) { y = local.Twice(x) }"), {&registry});
   EXPECT_THAT(Types(main.body.results), ElementsAre("f32[n*2]"));
+}
+
+TEST(Initializers, MayBeSparse) {
+  const auto load = [](const std::vector<int64_t>& shape, const std::vector<int64_t>& indices) {
+    onnx::ModelProto model;
+    model.add_opset_import()->set_version(13);
+    model.mutable_graph()->add_output()->set_name("w");
+    onnx::SparseTensorProto& sparse = *model.mutable_graph()->add_sparse_initializer();
+    for (int64_t size : {2, 2}) sparse.add_dims(size);
+    onnx::TensorProto& values = *sparse.mutable_values();
+    values.set_name("w");
+    values.set_data_type(onnx::TensorProto::UINT8);
+    values.add_dims(1);
+    values.add_int32_data(7);
+    onnx::TensorProto& places = *sparse.mutable_indices();
+    places.set_data_type(onnx::TensorProto::INT64);
+    places.mutable_dims()->Add(shape.begin(), shape.end());
+    places.mutable_int64_data()->Add(indices.begin(), indices.end());
+    const auto results = RunModule(ImportOnnxBytes(model.SerializeAsString()));
+    return results.ok() ? std::string(std::get<Tensor>((*results)[0]).bytes()) : Message(results);
+  };
+  EXPECT_THAT(load({1}, {1}), ElementsAre(0, 7, 0, 0));
+  EXPECT_THAT(load({1, 2}, {1, 0}), ElementsAre(0, 0, 7, 0));
+  EXPECT_THAT(load({1, 2}, {0, 2}), HasSubstr("the sparse index 2 is out of range"));
 }
 
 class ExternalData : public testing::Test {

@@ -56,7 +56,7 @@ Value Gemm(Builder& b, const OperatorCall& call) {
 
   const double alpha = call.Get<double>("alpha", 1);
   const double beta = call.has_input(2) ? call.Get<double>("beta", 1) : 0;
-  if (call.has_input(2)) RequireBroadcastsTo(b, call.input(2).shape(), shape, "input C");
+  if (beta != 0) RequireBroadcastsTo(b, call.input(2).shape(), shape, "input C");
   if (alpha == 1 && beta == 0) return Converted(b, product, type);
   // Integers stay exact unless a factor is a fraction.
   const bool whole = alpha == std::trunc(alpha) && beta == std::trunc(beta);
