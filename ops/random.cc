@@ -144,8 +144,9 @@ Value Multinomial(Builder& b, const OperatorCall& call) {
             AssignAll(
                 {target, first, count},
                 {Min(Cast(DType::kI64, u * Cast(DType::kF64, total)), total - 1), 0, classes}),
-            While(count > 1, {AssignAll({first, count}, {Select(is_later, first + count / 2, first),
-                                                         count - count / 2})}),
+            While(count > 1,
+                  {AssignAll({first, count}, {first + Cast(DType::kIndex, is_later) * (count / 2),
+                                              count - count / 2})}),
             Write(outputs[0], i, Cast(type, first),
                   Check(total > 0, i[0], "row {} of the logits has NaN, or nothing but -inf"))};
       })[0];

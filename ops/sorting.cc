@@ -28,15 +28,16 @@ Expr SortKey(const Expr& x) {
   return Select(Eq(x, x), Select(bits < 0, -magnitude, magnitude), highest);
 }
 
-// A list of keys and their positions, in the first two temporaries of a Serial program. Each has
-// two halves, between which a merge sort goes back and forth.
+// A list of keys and their positions, in the temporaries of a Serial program. It has two halves,
+// between which the passes of a sort go back and forth.
 class SortList {
  public:
   static std::vector<Type> Temporaries(DType element, const Expr& capacity) {
-    return {{KeyType(element), {2, capacity}}, {DType::kI64, {2, capacity}}};
+    return {
+        {KeyType(element), {2, capacity}}, {DType::kI64, {2, capacity}}, {DType::kI64, {kDigits}}};
   }
   explicit SortList(const Values& temporaries)
-      : keys_(temporaries[0]), positions_(temporaries[1]) {}
+      : keys_(temporaries[0]), positions_(temporaries[1]), places_(temporaries[2]) {}
 
   const Expr& size() const { return size_; }
   Expr key(const Expr& i) const { return keys_({half_, i}); }
@@ -50,8 +51,43 @@ class SortList {
     return {Set(size_, key, position), Assign(size_, size_ + 1)};
   }
 
-  // Stable, and without a branch that depends on the keys.
+  // Stable. Counting digits pays once the list outweighs the tables of counts.
   Block Sort() const {
+    return {If(size_ < 32 * ByteWidth(keys_.dtype()), MergeSort(), RadixSort())};
+  }
+
+ private:
+  static constexpr int kDigits = 256;
+
+  // A counting sort by each byte, from the lowest, unless all keys agree on it.
+  Block RadixSort() const {
+    const DType type = keys_.dtype();
+    const Expr byte = Axis("byte", ByteWidth(type));
+    const auto digit_of = [&](const Expr& i) {
+      const Expr biased = key(i) ^ Expr(Scalar::Lowest(type));
+      return AsIndex(Cast(DType::kU8, biased >> Cast(type, 8 * byte)));
+    };
+    const Expr digit = Axis("digit", kDigits);
+    const Expr item = Axis("item", size_);
+    const Expr total = Local("total", DType::kI64);
+    const Expr count = Local("count", DType::kI64);
+    const Expr place = places_({digit_of(item)});
+    const Store advance = {places_, {digit_of(item)}, place + 1};
+    const Block distribute = {
+        Assign(total, Constant(DType::kI64, 0)),
+        For(digit, {Assign(count, places_({digit})), Write(places_, {digit}, total),
+                    Assign(total, total + count)}),
+        For(item, {WriteAll({{keys_, {1 - half_, AsIndex(place)}, key(item)},
+                             {positions_, {1 - half_, AsIndex(place)}, positions_({half_, item})},
+                             advance})}),
+        Assign(half_, 1 - half_)};
+    return {For(byte, {For(digit, {Write(places_, {digit}, Constant(DType::kI64, 0))}),
+                       For(item, {WriteAll({advance})}),
+                       If(AsIndex(places_({digit_of(0)})) < size_, distribute)})};
+  }
+
+  // No branch depends on the keys.
+  Block MergeSort() const {
     const Expr width = Counter("width");
     const Expr start = Counter("start");
     const Expr middle = Counter("middle");
@@ -75,7 +111,6 @@ class SortList {
                                   AssignAll({width, half_}, {2 * width, 1 - half_})})};
   }
 
- private:
   Stmt Put(const Expr& half, const Expr& i, const Expr& key, const Expr& position) const {
     return WriteAll(
         {{keys_, {half, i}, key}, {positions_, {half, i}, Cast(DType::kI64, position)}});
@@ -83,6 +118,7 @@ class SortList {
 
   Value keys_;
   Value positions_;
+  Value places_;  // Where the next key with each digit goes.
   Expr size_ = Counter("size");
   Expr half_ = Counter("half");
 };
@@ -90,6 +126,7 @@ class SortList {
 // Collects the elements that beat the k-th best so far. Whenever the list fills, it is sorted and
 // cut back to k, which takes O(n log k) at worst, and little more than one scan on random data.
 Values TopK(Builder& b, const OperatorCall& call) {
+  constexpr int kRun = 16;  // So many elements are dismissed at once, if none can matter.
   const Value& x = call.input(0);
   const int axis = NormalizeAxis(call.Get<int64_t>("axis", -1), x.rank());
   const Expr n = x.dim(axis);
@@ -110,9 +147,23 @@ Values TopK(Builder& b, const OperatorCall& call) {
         Block fill = list.Push(key, next);
         fill.push_back(Assign(next, next + 1));
         Block round = list.Sort();
-        Append(round, {AssignAll({list.size(), threshold}, {k, list.key(k - 1)}),
-                       While(has_room,
-                             {If(key < threshold, list.Push(key, next)), Assign(next, next + 1)})});
+        const Expr stop = Counter("stop");
+        const Expr bar = Local("bar", ComputeType(x.dtype()));
+        const Expr skips = Local("skips", DType::kBool);
+        Expr all_lose = true;
+        for (int lane = 0; lane < kRun; ++lane) {
+          const Expr element = Widen(x(Insert(row, axis, next + lane)));
+          all_lose = all_lose & (Flag(call, "largest", true) ? element <= bar : element >= bar);
+        }
+        const Stmt collect =
+            While(has_room & (next < stop),
+                  {If(key < threshold, list.Push(key, next)), Assign(next, next + 1)});
+        Append(round,
+               {AssignAll({list.size(), threshold, bar},
+                          {k, list.key(k - 1), Widen(x(Insert(row, axis, list.position(k - 1))))}),
+                While(has_room, {AssignAll({stop, skips}, {next + kRun, false}),
+                                 If(stop <= n, {Assign(skips, all_lose)}),
+                                 If(skips, {Assign(next, stop)}, {collect})})});
         const Expr j = Axis("j", k);
         const Indices place = Insert(row, axis, j);
         const Stmt write = WriteAll({{outputs[0], place, x(Insert(row, axis, list.position(j)))},
