@@ -87,7 +87,8 @@ void CompileFlags::AddCompilerFlags(CommandLine& command_line) {
          [this](const std::string& text) {
            compile_.optimization_level = static_cast<int>(ParseInteger(text, 0, 3));
          });
-  Option(command_line, "--target", "NAME", "Default: cpu", Store(compile_.target));
+  Option(command_line, "--target", "NAME", "cpu (default), cuda or cuda-sim",
+         Store(compile_.target));
   Option(command_line, "--cpu", "NAME", "An LLVM processor name, such as znver3. Default: this one",
          Store(compile_.cpu));
   Option(command_line, "--gpu", "NAME", "The architecture of a GPU target", Store(compile_.gpu));

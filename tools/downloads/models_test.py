@@ -1,0 +1,194 @@
+"""Whole models, exported or as published, against unoptimized ONNX Runtime."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import models
+import numpy as np
+import onnxruntime
+import pytest
+import weft
+
+TOLERANCE = 1e-4
+DECODERS = ["gpt2_decode", "llama_decode"]
+FLOAT_MODELS = """resnet18 resnet50 mobilenet_v2 efficientnet_b0 convnext_tiny vit_base bert_base minilm
+    minilm_short whisper_encoder lstm mlp_tiny""".split()  # noqa: SIM905
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def reference(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options)
+
+
+def distance(actual, expected):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    difference = np.linalg.norm(actual.astype(np.float64) - expected)
+    return difference / np.linalg.norm(expected) if difference else 0
+
+
+class Pair:
+    """One model in both engines."""
+
+    def __init__(self, model, executable=None):
+        self.weft, self.peer = weft.InferenceSession(executable or model), reference(model)
+        self.inputs = {port.name: port for port in self.peer.get_inputs()}
+        assert [port.name for port in self.weft.get_inputs()] == list(self.inputs)
+
+    def check(self, feed, tolerance=TOLERANCE):
+        """Returns Weft's outputs by name. It drops the inputs that the model does not have."""
+        feed = {name: feed[name] for name in self.inputs}
+        names = [port.name for port in self.peer.get_outputs()]
+        outputs = dict(zip(names, self.weft.run(names, feed), strict=True))
+        for name, expected in zip(names, self.peer.run(names, feed), strict=True):
+            assert distance(outputs[name], expected) <= tolerance, name
+        return outputs
+
+
+def timed_feed(model):
+    return dict(np.load(model.with_suffix(".npz")))
+
+
+def sentences(random, batch, length):
+    """Every row but the first is padded."""
+    lengths = np.append(length, random.integers(1, length + 1, batch - 1))
+    mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
+    ids = random.integers(1000, 30000, mask.shape) * mask
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+
+
+def check_decoding(pair, random, batch, steps):
+    """Starts with an empty cache and feeds back Weft's own. `steps` are the numbers of tokens."""
+    cache = {
+        name: np.zeros((batch, port.shape[1], 0, port.shape[3]), np.float32)
+        for name, port in pair.inputs.items()
+        if name.startswith("past_key_values")
+    }
+    past = 0
+    for new in steps:
+        mask = np.ones((batch, past + new), np.int64)
+        mask[1:, 1:3] = 0
+        feed = {
+            "input_ids": random.integers(0, 40000, (batch, new)),
+            "attention_mask": mask,
+            "position_ids": np.tile(np.arange(past, past + new), (batch, 1)),
+            "use_cache_branch": np.array([past > 0]),
+        }
+        outputs = pair.check(feed | cache)
+        cache = {name: outputs[name.replace("past_key_values", "present")] for name in cache}
+        past += new
+
+
+@pytest.mark.parametrize("name", FLOAT_MODELS)
+def test_benchmark(name):
+    model = models.benchmark(name)
+    Pair(model).check(timed_feed(model))
+
+
+def test_quantized_benchmark():
+    # Quantization amplifies last-bit differences, so the measure is the distance from the original.
+    model = models.benchmark("minilm_int8")
+    feed = timed_feed(model)
+    (original,) = reference(models.benchmark("minilm")).run(None, feed)
+    (ours,), (theirs,) = (
+        weft.InferenceSession(model).run(None, feed),
+        reference(model).run(None, feed),
+    )
+    assert distance(ours, original) <= 1.1 * distance(theirs, original)
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_benchmark_decoder(name, random):
+    model = models.benchmark(name)
+    pair = Pair(model)
+    pair.check(timed_feed(model))
+    for batch, steps in (1, [1, 1]), (1, [67, 1]), (2, [9, 1, 3]):
+        check_decoding(pair, random, batch, steps)
+
+
+@pytest.mark.parametrize("name", ["minilm", "gpt2"])
+def test_dynamo_transformer(name, random):
+    pair = Pair(models.dynamo(name))
+    for batch, length in (1, 1), (1, 37), (3, 20):
+        pair.check(sentences(random, batch, length))
+
+
+def test_dynamo_resnet(random):
+    pair = Pair(models.dynamo("resnet18"))
+    for batch in 1, 3:
+        pair.check({"input": random.standard_normal((batch, 3, 224, 224), np.float32)})
+
+
+def test_minilm_is_one_executable_for_all_sizes(random, tmp_path):
+    model = models.from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    executable = tmp_path / "minilm.weftx"
+    subprocess.run(
+        [Path(os.environ["WEFT_TOOLS"], "weft-compile"), model, "-o", executable], check=True
+    )
+    pair = Pair(model, executable)
+    for batch, length in (
+        (1, 1),
+        (1, 2),
+        (1, 7),
+        (2, 1),
+        (2, 16),
+        (3, 33),
+        (8, 65),
+        (17, 5),
+        (1, 512),
+    ):
+        pair.check(sentences(random, batch, length))
+
+
+@pytest.mark.parametrize("rate, size", [(16000, 576), (8000, 288)])
+def test_silero_vad(rate, size, random):
+    pair = Pair(models.silero_vad())
+    for batch in 1, 3:
+        state = np.zeros((2, batch, 128), np.float32)
+        for chunk in range(8):
+            seconds = np.arange(chunk * size, (chunk + 1) * size) / rate
+            voice = sum(np.sin(2 * np.pi * 140 * k * seconds) / k for k in range(1, 12))
+            sound = (voice / 5 + random.normal(0, 0.02, (batch, size))).astype(np.float32)
+            state = pair.check({"input": sound, "state": state, "sr": np.array(rate)})["stateN"]
+
+
+def test_merged_decoder(random):
+    pair = Pair(models.merged_distilgpt2())
+    for batch, steps in (1, [12, 1, 1]), (2, [5, 1]):
+        check_decoding(pair, random, batch, steps)
+
+
+def test_piper(random):
+    file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    pair = Pair(models.from_hub("rhasspy/piper-voices", file))
+    for length in 9, 40:
+        feed = {"input": random.integers(14, 60, (1, length)), "input_lengths": np.array([length])}
+        pair.check(feed | {"scales": np.array([0, 1, 0], np.float32)})  # No noise.
+    noisy = feed | {"scales": np.array([0.667, 1, 0], np.float32)}
+    assert distance(*(pair.weft.run(None, noisy)[0] for _ in range(2))) > 0.01
+
+
+def spectrogram(sound):
+    frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
+    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+
+
+def test_kokoro(random):
+    # Its calculation of phases is unstable, so only the length and the magnitudes are compared.
+    pair = Pair(models.from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    feed = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
+        "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
+        "speed": np.ones(1, np.float32),
+    }
+    (ours,), (theirs,) = pair.weft.run(None, feed), pair.peer.run(None, feed)
+    assert ours.shape == theirs.shape
+    assert distance(spectrogram(ours), spectrogram(theirs)) <= 0.1
