@@ -50,8 +50,9 @@ int64_t CheckedByteSize(DType dtype, std::span<const int64_t> shape) {
   return bytes;
 }
 
-Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<void> data)
-    : dtype_(dtype), shape_(std::move(shape)), data_(std::move(data)) {
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<void> data,
+               Residence residence)
+    : dtype_(dtype), residence_(residence), shape_(std::move(shape)), data_(std::move(data)) {
   uint64_t size = 1;  // Unsigned: extents before a zero may overflow harmlessly.
   for (int64_t extent : shape_) size *= extent;
   size_ = static_cast<int64_t>(size);

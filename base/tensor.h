@@ -23,12 +23,17 @@ inline constexpr int64_t kTensorAlignment = 64;
 // than this machine's physical memory.
 int64_t CheckedByteSize(DType dtype, std::span<const int64_t> shape);
 
-// A dense row-major array in host memory. Copies share their elements.
+// Whose memory holds a tensor's elements.
+enum class Residence : uint8_t { kHost, kGpu, kSimulatedGpu };
+
+// A dense row-major array. Copies share their elements. Only the VM takes one that is not on the
+// host.
 class Tensor {
  public:
   Tensor() = default;
   // Views `data`, which it keeps alive.
-  Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<void> data);
+  Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<void> data,
+         Residence residence = Residence::kHost);
 
   static Tensor Uninitialized(DType dtype, std::vector<int64_t> shape);
   static Tensor Zeros(DType dtype, std::vector<int64_t> shape);
@@ -42,6 +47,7 @@ class Tensor {
   std::string ToPackedBytes() const;
 
   DType dtype() const { return dtype_; }
+  Residence residence() const { return residence_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t size() const { return size_; }
@@ -62,6 +68,7 @@ class Tensor {
 
  private:
   DType dtype_ = DType::kF32;
+  Residence residence_ = Residence::kHost;
   std::vector<int64_t> shape_ = {0};
   int64_t size_ = 0;
   std::shared_ptr<void> data_;

@@ -38,7 +38,8 @@ class CudaTarget : public Target {
             .tile_bytes = int64_t{128} << 10,
             .tiles_hold_contracts = false,
             .most_tile_rows = 1,
-            .gathers_operands = true};
+            .gathers_operands = true,
+            .has_many_threads = true};
   }
 
   std::vector<std::string> required_features() const override { return {}; }

@@ -97,6 +97,11 @@ std::vector<Case> Cases() {
       {"scatter_sums", "float[4] a, int64[100] i, float[100] b",
        "y = ScatterElements<reduction=\"add\">(a, i, b)"},
       {"sort", "float[m,50] a", "k = Constant<value_ints=[7]>() y, i = TopK(a, k)", {"37x50xf32"}},
+      {"sort_is_stable",
+       "int32[n,m] a, int64[1] k",
+       "v, y = TopK<axis=0, largest=0>(a, k)",
+       {"4200x2xi32;1xi64=4200", "300x3xi32;1xi64=17", "5x1xi32=2147483647;1xi64=5",
+        "9x2xi32;1xi64=0", "0x2xi32;1xi64=0"}},
 
       {"product_of_unknown_sizes",
        "float[m,k] a, float[k,n] b",

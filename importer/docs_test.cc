@@ -39,7 +39,8 @@ std::string Table() {
                     DefinedBy(name, versions.rbegin()->second), " |\n");
   }
   for (const auto& [name, definition] : StandardOperators()) {
-    if (!standard.contains(name)) absl::StrAppend(&table, "| ", name, " | | registry |\n");
+    if (standard.contains(name) || name.starts_with("weft.")) continue;
+    absl::StrAppend(&table, "| ", name, " | | registry |\n");
   }
   return table;
 }

@@ -32,6 +32,11 @@ struct TargetCosts {
   // Whether a Contract loads its operands through masks and any strides at little cost. Then only
   // weights are packed, and padding is never written out.
   bool gathers_operands = false;
+  // Whether one thread is so slow, and threads so many, that an algorithm should spend extra work
+  // to use them all.
+  bool has_many_threads = false;
+  // The keys of attention that a tile takes at a time, when it streams through them.
+  int streamed_keys = 0;
 };
 
 // A symbol that the VM binds to the number of threads, or of a GPU's

@@ -123,15 +123,40 @@ class SortList {
   Expr half_ = Counter("half");
 };
 
+// The operands of TopK.
+struct Selection {
+  Selection(Builder& b, const OperatorCall& call)
+      : x(call.input(0)),
+        axis(NormalizeAxis(call.Get<int64_t>("axis", -1), x.rank())),
+        n(x.dim(axis)),
+        k(ReadSize(b, call.input(1), "k")),
+        largest(Flag(call, "largest", true)) {
+    b.Require(k <= n, "cannot take {} of {} elements", {k, n});
+  }
+
+  // The best elements have the lowest.
+  Expr Key(const Indices& row, const Expr& position) const {
+    const Expr ascending = SortKey(x(Insert(row, axis, position)));
+    return largest ? !ascending : ascending;
+  }
+
+  Value x;
+  int axis;
+  Expr n;
+  Expr k;
+  bool largest;
+};
+
 // Collects the elements that beat the k-th best so far. Whenever the list fills, it is sorted and
 // cut back to k, which takes O(n log k) at worst, and little more than one scan on random data.
 Values TopK(Builder& b, const OperatorCall& call) {
   constexpr int kRun = 16;  // So many elements are dismissed at once, if none can matter.
-  const Value& x = call.input(0);
-  const int axis = NormalizeAxis(call.Get<int64_t>("axis", -1), x.rank());
-  const Expr n = x.dim(axis);
-  const Expr k = ReadSize(b, call.input(1), "k");
-  b.Require(k <= n, "cannot take {} of {} elements", {k, n});
+  const Selection selection(b, call);
+  const auto& [x, axis, n, k, largest] = selection;
+  // An operator that reads no size stays whole until a target has chosen its algorithm.
+  if (!call.input(1).is_literal()) {
+    return b.CallAll("TopK", {{x, IndexLiteral({k})}, call.attributes, call.output_count});
+  }
   const Expr capacity = Min(2 * k, n);
   const Shape shape = Replace(x.shape(), axis, k);
   return b.Serial(
@@ -141,8 +166,7 @@ Values TopK(Builder& b, const OperatorCall& call) {
         const SortList list(temporaries);
         const Expr next = Counter("next");
         const Expr threshold = Local("threshold", KeyType(x.dtype()));
-        const Expr ascending = SortKey(x(Insert(row, axis, next)));
-        const Expr key = Flag(call, "largest", true) ? !ascending : ascending;
+        const Expr key = selection.Key(row, next);
         const Expr has_room = (next < n) & (list.size() < capacity);
         Block fill = list.Push(key, next);
         fill.push_back(Assign(next, next + 1));
@@ -153,7 +177,7 @@ Values TopK(Builder& b, const OperatorCall& call) {
         Expr all_lose = true;
         for (int lane = 0; lane < kRun; ++lane) {
           const Expr element = Widen(x(Insert(row, axis, next + lane)));
-          all_lose = all_lose & (Flag(call, "largest", true) ? element <= bar : element >= bar);
+          all_lose = all_lose & (largest ? element <= bar : element >= bar);
         }
         const Stmt collect =
             While(has_room & (next < stop),
@@ -174,6 +198,72 @@ Values TopK(Builder& b, const OperatorCall& call) {
         select.push_back(For(j, {write}));
         return Block{If(k > 0, select)};
       });
+}
+
+// Merges each `fan` neighbouring runs of keys[rows..., run, rank] and their positions, and keeps
+// the first `k` of each. Every element finds its own place, by a binary search of each other run.
+// Only the last run is ever padded, and stays last among equals.
+Values MergeRuns(Builder& b, const Values& lists, const Expr& fan, const Expr& k) {
+  const Value& keys = lists[0];
+  const Shape rows = Before(keys.shape(), -2);
+  const Expr runs = keys.dim(-2);
+  const Expr length = keys.dim(-1);
+  const Expr groups = b.AsDimension(CeilDiv(runs, fan));
+  const Expr kept = b.AsDimension(Min(fan * length, k));
+  const Shape shape = Join({rows, {groups, kept}});
+  return b.Serial(
+      Join({rows, {groups, fan, length}}), {{keys.dtype(), shape}, {DType::kI64, shape}}, {},
+      [&](const Indices& i, const Values& outputs, const Values&) {
+        const Indices row = Before(i, -3);
+        const Indices within = From(i, -3);
+        const Expr first_run = within[0] * fan;
+        const Indices own = Join({row, {first_run + within[1], within[2]}});
+        const Expr is_real = first_run + within[1] < runs;
+        const Expr key = Local("key", keys.dtype());
+        const Expr place = Counter("place");
+        const Expr low = Counter("low");
+        const Expr high = Counter("high");
+        const Expr other = Axis("other", Min(fan, runs - first_run));
+        const Expr middle = (low + high) / 2;
+        const Expr rival = keys(Join({row, {first_run + other, middle}}));
+        const Expr precedes = (rival < key) | (Eq(rival, key) & (other < within[1]));
+        const Block count = {
+            AssignAll({low, high}, {0, Select(Eq(other, within[1]), 0, length)}),
+            While(low < high, {AssignAll({low, high}, {Select(precedes, middle + 1, low),
+                                                       Select(precedes, high, middle)})}),
+            Assign(place, place + low)};
+        const Indices target = Join({row, {within[0], place}});
+        return Block{
+            AssignAll({key, place}, {When(is_real, keys(own), Expr(Scalar::Highest(key.type()))),
+                                     Select(is_real, 0, within[1] * length) + within[2]}),
+            If(is_real, {For(other, count)}),
+            If(place < kept, {WriteAll({{outputs[0], target, key},
+                                        {outputs[1], target, lists[1](own, is_real)}})})};
+      });
+}
+
+// TopK with a thread for each element, in O(n log k) work and a few rounds.
+Values TopKByMerging(Builder& b, const OperatorCall& call) {
+  constexpr int kFan = 16;
+  constexpr int kMostRounds = 5;
+  const Selection selection(b, call);
+  const auto& [x, axis, n, k, largest] = selection;
+  const Shape singles = Join({Remove(x.shape(), axis), {n, 1}});
+  const auto position_of = [](const Indices& i) { return From(i, -2)[0]; };
+  Values lists = {
+      b.Map(singles,
+            [&](const Indices& i) { return selection.Key(Before(i, -2), position_of(i)); }),
+      b.Map(singles, [&](const Indices& i) { return Cast(DType::kI64, position_of(i)); })};
+  for (int round = 1; round <= kMostRounds && !Proves(lists[0].dim(-2) <= 1); ++round) {
+    const Expr runs = Max(lists[0].dim(-2), 1);
+    lists = MergeRuns(b, lists, round < kMostRounds ? Min(runs, kFan) : runs, k);
+  }
+  const Value positions = b.Map(Replace(x.shape(), axis, k), [&](const Indices& i) {
+    return lists[1](Join({Remove(i, axis), {0, i[axis]}}));
+  });
+  return {b.Map(positions.shape(),
+                [&](const Indices& i) { return x(Replace(i, axis, AsIndex(positions(i)))); }),
+          positions};
 }
 
 // The order of the slices of x[outer, slice, inner]. Stable sorts by each of their elements, from
@@ -324,6 +414,7 @@ Registry SortingOperators() {
   return {
       {"NonMaxSuppression", Define({"center_point_box"}, NonMaxSuppression)},
       {"TopK", {{"axis", "largest", "sorted"}, TopK}},
+      {"weft.TopKByMerging", {{"axis", "largest", "sorted"}, TopKByMerging}},
       {"Unique", {{"axis", "sorted"}, Unique}},
   };
 }

@@ -18,6 +18,7 @@
 #include "passes/narrow_products.h"
 #include "passes/pack_operands.h"
 #include "passes/split_reductions.h"
+#include "passes/spread_sorts.h"
 #include "passes/use_winograd.h"
 
 namespace weft {
@@ -38,6 +39,7 @@ std::span<const NamedPass> NamedPasses() {
       {"narrow_products", NarrowProducts},
       {"pack_operands", PackOperands},
       {"split_reductions", SplitReductions},
+      {"spread_sorts", SpreadSorts},
       {"use_winograd", UseWinograd},
   };
   return kPasses;

@@ -35,33 +35,39 @@ constexpr Algorithm kTwoOutputs = {
     },
     [](const Line& m) { return Line{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }};
 
-// From the points 0, 1, -1, 2, -2 and infinity. Opposite points share their even and odd parts.
+// From the points 0, kA, -kA, kB, -kB and infinity, which round less than the usual 1 and 2.
+// Opposite points share their even and odd parts.
+constexpr double kA = 0.625;
+constexpr double kB = 1.5;
+constexpr double kA2 = kA * kA;
+constexpr double kB2 = kB * kB;
 constexpr Algorithm kFourOutputs = {
     4,
     [](const Line& d) {
-      const Expr even1 = d[4] - d[2] * 4;
-      const Expr odd1 = d[3] - d[1] * 4;
-      const Expr even2 = d[4] - d[2];
-      const Expr odd2 = d[3] - d[1];
-      return Line{(d[0] - d[2]) * 4 + even2, even1 + odd1,     even1 - odd1,
-                  even2 + odd2 * 2,          even2 - odd2 * 2, (d[5] - d[3]) - odd2 * 4};
+      const Expr even_a = d[4] - d[2] * kB2;
+      const Expr odd_a = d[3] - d[1] * kB2;
+      const Expr even_b = d[4] - d[2] * kA2;
+      const Expr odd_b = d[3] - d[1] * kA2;
+      return Line{even_a - (d[2] - d[0] * kB2) * kA2,
+                  even_a + odd_a * kA,
+                  even_a - odd_a * kA,
+                  even_b + odd_b * kB,
+                  even_b - odd_b * kB,
+                  d[5] - d[3] * kB2 - odd_a * kA2};
     },
     [](const Line& g) {
-      const Expr even1 = g[0] + g[2];
-      const Expr even2 = g[0] + g[2] * 4;
-      return Line{g[0] / 4,
-                  (even1 + g[1]) / -6,
-                  (even1 - g[1]) / -6,
-                  (even2 + g[1] * 2) / 24,
-                  (even2 - g[1] * 2) / 24,
-                  g[2]};
+      const auto at = [&](double x, double other) {
+        return (g[0] + g[2] * (x * x) + g[1] * x) / (2 * x * x * (x * x - other * other));
+      };
+      return Line{g[0] / (kA2 * kB2), at(kA, kB), at(-kA, kB), at(kB, kA), at(-kB, kA), g[2]};
     },
     [](const Line& m) {
-      const Expr even1 = m[1] + m[2];
-      const Expr odd1 = m[1] - m[2];
-      const Expr even2 = m[3] + m[4];
-      const Expr odd2 = m[3] - m[4];
-      return Line{m[0] + even1 + even2, odd1 + odd2 * 2, even1 + even2 * 4, odd1 + odd2 * 8 + m[5]};
+      const Expr even_a = m[1] + m[2];
+      const Expr odd_a = (m[1] - m[2]) * kA;
+      const Expr even_b = m[3] + m[4];
+      const Expr odd_b = (m[3] - m[4]) * kB;
+      return Line{m[0] + even_a + even_b, odd_a + odd_b, even_a * kA2 + even_b * kB2,
+                  m[5] + odd_a * kA2 + odd_b * kB2};
     }};
 
 // Applies `transform` along both axes of a square of `size`.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "python/gpu_tensors.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include "numpy/arrayobject.h"
@@ -150,6 +151,9 @@ nb::object ArrayOf(nb::handle value, const vm::Port& port) {
 }
 
 Tensor TensorOf(nb::handle value, const vm::Port& port, Borrowed& borrowed) {
+  if (!PyArray_Check(value.ptr())) {
+    if (std::optional<Tensor> on_gpu = AsGpuTensor(value)) return *std::move(on_gpu);
+  }
   const nb::object& array = borrowed.emplace_back(ArrayOf(value, port));
   const DType dtype = DTypeOf(array);
   const npy_intp* extents = PyArray_DIMS(AsArray(array));
@@ -181,6 +185,7 @@ nb::object ArrayOfStrings(const Tensor& strings) {
 }
 
 nb::object ToArray(const Tensor& tensor) {
+  if (tensor.residence() != Residence::kHost) return nb::cast(tensor);
   if (tensor.dtype() == DType::kString) return ArrayOfStrings(tensor);
   if (IsNarrow(tensor.dtype())) {
     const int mask = (1 << BitWidth(tensor.dtype())) - 1;

@@ -20,7 +20,7 @@ using Borrowed = absl::InlinedVector<nanobind::object, 8>;
 // and Python's scalars take the element type of `port`.
 HostValue FromPython(nanobind::handle value, const vm::Port& port, Borrowed& borrowed);
 
-// Hands the value's memory, which nothing else may share, over to NumPy.
+// Hands the value's memory, which nothing else may share, over to NumPy or to a GpuTensor.
 nanobind::object ToPython(const HostValue& value);
 
 }  // namespace weft::python

@@ -17,6 +17,7 @@
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
 #include "python/arrays.h"
+#include "python/gpu_tensors.h"
 #include "vm/cuda/driver.h"
 
 namespace weft::python {
@@ -165,15 +166,18 @@ struct NativeSession {
     return model;
   }
 
+  template <bool kOnDevice>
   nb::list Run(nb::handle output_names, nb::handle feed, nb::handle run_options) const {
     if (!run_options.is_none() && nb::bool_(run_options.attr("terminate"))) {
       Fail("the call was not started, since RunOptions.terminate is set");
     }
-    if (profile.is_none()) return Loaded()->Run(output_names, feed, {});
+    vm::CallOptions options = {.results_on_device = kOnDevice};
+    if (profile.is_none()) return Loaded()->Run(output_names, feed, options);
     const nb::object calls = profile;
     const nb::object start_ns = nb::module_::import_("time").attr("time_ns")();
     std::vector<vm::LaunchRecord> records;
-    nb::list outputs = Loaded()->Run(output_names, feed, {.profile = &records});
+    options.profile = &records;
+    nb::list outputs = Loaded()->Run(output_names, feed, options);
     nb::list launches;
     for (const vm::LaunchRecord& record : records) {
       nb::list nodes;
@@ -228,13 +232,16 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Programs often keep a session until they exit.
   nb::register_exception_translator(TranslateError);
   module.def("has_gpu", vm::cuda::HasGpu);
+  DefineGpuTensor(module);
 
   using Self = const NativeSession&;
   nb::class_<NativeSession>(module, "Session")
       .def(nb::init<>())
-      .def("run", &NativeSession::Run, "output_names"_a.none(), "input_feed"_a,
+      .def("run", &NativeSession::Run<false>, "output_names"_a.none(), "input_feed"_a,
            "run_options"_a = nb::none(),
            "Computes the named outputs, or all of them for None, from inputs given by name.")
+      .def("run_on_device", &NativeSession::Run<true>, "output_names"_a.none(), "input_feed"_a,
+           "run_options"_a = nb::none(), "As run, but leaves tensors on the session's GPU.")
       .def("_load", Load, "source"_a, "target"_a, "threads"_a, "optimization_level"_a,
            "exact_math"_a, "dimensions"_a, "seed"_a.none())
       .def_rw("_profile", &NativeSession::profile, nb::for_setter(nb::arg().none()))

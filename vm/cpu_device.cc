@@ -27,6 +27,7 @@ class CpuStream final : public Stream {
   }
   Tensor Upload(const Tensor& on_host) override { return on_host; }
   Tensor Download(const Tensor& on_device) override { return on_device; }
+  Tensor Duplicate(const Tensor& on_device) override { return on_device.Clone(); }
   void Synchronize() override {}
   void Reset() override { errors_.assign(errors_.size(), {}); }
 

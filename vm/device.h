@@ -47,11 +47,13 @@ class Stream {
 
   // The address of arena `index`, with room for `bytes`. Its earlier contents may be lost.
   virtual int64_t Reserve(int index, int64_t bytes) = 0;
-  // Tensors on a device that is not the host must die before their stream.
   virtual Tensor Allocate(DType dtype, std::vector<int64_t> shape) = 0;
   virtual Tensor Upload(const Tensor& on_host) = 0;
   // The result has its elements after Synchronize.
   virtual Tensor Download(const Tensor& on_device) = 0;
+  virtual Tensor Duplicate(const Tensor& on_device) = 0;
+  // Waits for work that the caller may have started on memory that it shares with this stream.
+  virtual void AwaitOtherLibraries() {}
   virtual void Launch(const KernelLaunch& launch) = 0;
   virtual void Synchronize() = 0;
   // Drops what a failed call left undone.
@@ -62,11 +64,13 @@ class Stream {
 class Device {
  public:
   struct Traits {
-    bool is_host = true;  // Then no tensor needs an upload or a download.
+    Residence residence = Residence::kHost;
     bool checks_bounds = false;
     int64_t alignment = 0;
     int64_t workers = 0;
     int64_t weights_address = 0;
+
+    bool is_host() const { return residence == Residence::kHost; }
   };
 
   virtual ~Device() = default;

@@ -120,7 +120,7 @@ class LoadedExecutable final : public Executable {
       loaded_.signatures.push_back(ToSignature(function));
     }
     for (const proto::Constant& constant : program_.constants()) {
-      loaded_.constants.emplace_back(ToTensor(constant, image, loaded_.device->traits().is_host));
+      loaded_.constants.emplace_back(ToTensor(constant, image, loaded_.device->traits().is_host()));
     }
     for (const std::string& name : program_.size_functions()) {
       loaded_.size_functions.push_back(host_code_.Find<HostEntryPoint>(name));
@@ -139,7 +139,7 @@ class LoadedExecutable final : public Executable {
       std::unique_ptr<Frame> frame = frames_[function].Take();
       if (frame == nullptr) frame = Frame::Create(loaded_, function);
       const absl::Cleanup give_back = [&] { frames_[function].Return(std::move(frame)); };
-      return frame->Run(inputs, options.profile);
+      return frame->Run(inputs, options);
     });
   }
 

@@ -57,6 +57,8 @@ struct LoadOptions {
 struct CallOptions {
   std::string function;  // By default, the only one.
   std::vector<LaunchRecord>* profile = nullptr;
+  // Leaves tensors of numbers on the target's GPU. Inputs may be there in any case.
+  bool results_on_device = false;
 };
 
 // A loaded .weftx. It is immutable, and calls may run at the same time.

@@ -26,7 +26,7 @@ namespace weft::vm {
 namespace {
 
 constexpr std::array<char, 8> kMagic = {'\x89', 'W', 'E', 'F', 'T', 'X', '\r', '\n'};
-constexpr uint64_t kVersion = 2;
+constexpr uint64_t kVersion = 1;
 constexpr int64_t kPageSize = 4096;
 constexpr uint64_t kChunkSize = 256 << 10;
 

@@ -24,17 +24,6 @@ using Registers = google::protobuf::RepeatedField<int32_t>;
 constexpr std::string_view kAssumptionAdvice =
     "; the model was compiled assuming otherwise: compile it with --no-shape-assumptions";
 
-// Copies what an input, a constant or another result also holds.
-void MakeUnshared(HostValue& value) {
-  const auto unshare = [](Tensor& tensor) {
-    if (tensor.storage().use_count() != 1) tensor = tensor.Clone();
-  };
-  if (auto* tensor = std::get_if<Tensor>(&value)) unshare(*tensor);
-  if (auto* sequence = std::get_if<Sequence>(&value)) {
-    std::ranges::for_each(sequence->elements, unshare);
-  }
-}
-
 // A value that is on the host, on the device, or on both.
 struct Cell {
   const HostValue* borrowed = nullptr;  // An input or a constant, in place of `owned`.
@@ -66,27 +55,63 @@ class BytecodeFrame final : public Frame {
   }
 
   std::vector<HostValue> Run(std::span<const HostValue> inputs,
-                             std::vector<LaunchRecord>* profile) override {
-    profile_ = profile;
-    if (profile != nullptr) start_ = Clock::now();
-    for (size_t i = 0; i < inputs.size(); ++i) cells_[i].borrowed = &inputs[i];
-    std::vector<HostValue> results = RunInstructions();
-    std::ranges::for_each(results, MakeUnshared);
+                             const CallOptions& options) override {
+    profile_ = options.profile;
+    if (profile_ != nullptr) start_ = Clock::now();
+    std::vector<HostValue> results =
+        RunInstructions(inputs, options.results_on_device && !traits_.is_host());
+    for (HostValue& result : results) {
+      if (auto* tensor = std::get_if<Tensor>(&result)) MakeUnshared(*tensor);
+      if (auto* sequence = std::get_if<Sequence>(&result)) {
+        for (Tensor& element : sequence->elements) MakeUnshared(element);
+      }
+    }
     return results;
   }
 
  private:
-  std::vector<HostValue> RunInstructions() {
+  // Copies what an input, a constant or another result also holds.
+  void MakeUnshared(Tensor& tensor) {
+    if (tensor.storage().use_count() == 1) return;
+    tensor = tensor.residence() == Residence::kHost ? tensor.Clone() : stream_->Duplicate(tensor);
+  }
+
+  void TakeInputs(std::span<const HostValue> inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto* tensor = std::get_if<Tensor>(&inputs[i]);
+      if (tensor == nullptr || tensor->residence() == Residence::kHost) {
+        cells_[i].borrowed = &inputs[i];
+      } else if (tensor->residence() != traits_.residence) {
+        Fail("input '", signature_.inputs[i].name,
+             "' is on a GPU that the model is not compiled for");
+      } else {
+        cells_[i].on_device = *tensor;
+        shares_memory_ = true;
+      }
+    }
+    if (!shares_memory_) return;
+    stream_->AwaitOtherLibraries();
+    for (Cell& cell : std::span(cells_).first(inputs.size())) {
+      if (cell.on_device && ToAddress(cell.on_device->data()) % traits_.alignment != 0) {
+        cell.on_device = stream_->Duplicate(*cell.on_device);
+      }
+    }
+  }
+
+  std::vector<HostValue> RunInstructions(std::span<const HostValue> inputs,
+                                         bool results_on_device) {
     const absl::Cleanup reset = [this] {
       for (Cell& cell : cells_) cell = {};
       in_transit_.clear();
       stream_->Reset();
     };
     try {
+      shares_memory_ |= results_on_device;
+      TakeInputs(inputs);
       for (next_ = 0; next_ < function_.instructions_size();) {
         Dispatch(function_.instructions(next_++));
       }
-      std::vector<HostValue> results = TakeToHost(function_.results());
+      std::vector<HostValue> results = TakeValues(function_.results(), results_on_device);
       // Even if no result came from the device, a failure there belongs to this call.
       stream_->Synchronize();
       return results;
@@ -189,12 +214,12 @@ class BytecodeFrame final : public Frame {
     Tensor tensor =
         stream_->Allocate(static_cast<DType>(allocate.dtype()), Values(allocate.shape_registers()));
     cells_[allocate.cell()] =
-        traits_.is_host ? Cell{.owned = std::move(tensor)} : Cell{.on_device = std::move(tensor)};
+        traits_.is_host() ? Cell{.owned = std::move(tensor)} : Cell{.on_device = std::move(tensor)};
   }
 
   void Execute(const proto::Locate& locate) {
     Cell& cell = cells_[locate.cell()];
-    if (!traits_.is_host && !cell.on_device) cell.on_device = stream_->Upload(*cell.tensor());
+    if (!traits_.is_host() && !cell.on_device) cell.on_device = stream_->Upload(*cell.tensor());
     registers_[locate.address_register()] = ToAddress(cell.tensor()->data());
   }
 
@@ -261,7 +286,7 @@ class BytecodeFrame final : public Frame {
   }
 
   void Execute(const proto::CallBuiltin& call) {
-    std::vector<HostValue> arguments = TakeToHost(call.arguments());
+    std::vector<HostValue> arguments = TakeValues(call.arguments(), /*on_device=*/false);
     std::vector<HostValue> results = WithContext(call.location(), [&] {
       return FindBuiltin(call.name())(arguments, loaded_.builtin_state);
     });
@@ -299,15 +324,20 @@ class BytecodeFrame final : public Frame {
     return true;
   }
 
-  std::vector<HostValue> TakeToHost(
-      const google::protobuf::RepeatedPtrField<proto::Operand>& operands) {
+  // On the host, or `on_device` if they are tensors of numbers.
+  std::vector<HostValue> TakeValues(
+      const google::protobuf::RepeatedPtrField<proto::Operand>& operands, bool on_device) {
     std::vector<HostValue> values;
     values.reserve(operands.size());
     bool must_wait = false;
     for (const proto::Operand& operand : operands) {
-      if (operand.cell() >= 0) must_wait |= StartDownload(cells_[operand.cell()]);
+      if (operand.cell() >= 0 && !on_device) must_wait |= StartDownload(cells_[operand.cell()]);
       Cell cell = Take(operand);
-      if (cell.borrowed != nullptr) cell.owned = *cell.borrowed;
+      if (on_device && cell.tensor() != nullptr && cell.tensor()->dtype() != DType::kString) {
+        cell.owned = cell.on_device ? *std::move(cell.on_device) : stream_->Upload(*cell.tensor());
+      } else if (cell.borrowed != nullptr) {
+        cell.owned = *cell.borrowed;
+      }
       values.push_back(std::move(cell.owned));
     }
     if (must_wait) stream_->Synchronize();
@@ -323,7 +353,9 @@ class BytecodeFrame final : public Frame {
   const proto::Function& function_;
   const Signature& signature_;
   const Device::Traits traits_;
-  const std::unique_ptr<Stream> stream_;  // Outlives the cells, which may hold its tensors.
+  const std::unique_ptr<Stream> stream_;
+  // Whether callers have passed or received device memory, on which their work may be pending.
+  bool shares_memory_ = false;
   std::vector<int64_t> registers_;
   std::vector<int64_t> gathered_;
   std::vector<Cell> cells_;

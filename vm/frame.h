@@ -36,7 +36,7 @@ class Frame {
 
   // `inputs` have passed CheckInputs. The results share no memory with anything.
   virtual std::vector<HostValue> Run(std::span<const HostValue> inputs,
-                                     std::vector<LaunchRecord>* profile) = 0;
+                                     const CallOptions& options) = 0;
 };
 
 }  // namespace weft::vm

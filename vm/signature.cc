@@ -45,7 +45,10 @@ void CheckInput(const Port& port, const HostValue& value) {
     check_tensor(*tensor, "is ");
   } else if (const auto* sequence = std::get_if<Sequence>(&value)) {
     if (!port.is_sequence) refuse("is a sequence");
-    for (const Tensor& element : sequence->elements) check_tensor(element, "holds ");
+    for (const Tensor& element : sequence->elements) {
+      check_tensor(element, "holds ");
+      if (element.residence() != Residence::kHost) refuse("holds a tensor on a GPU");
+    }
   } else if (!port.is_optional) {
     refuse("is missing");
   }

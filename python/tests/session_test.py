@@ -138,6 +138,8 @@ def test_providers_are_an_order_of_preference(open_model):
     assert_array_equal(session.run(None, {"x": [1]}), [[-1]])
     with pytest.raises(weft.Unsupported):
         open_model(NEGATE, target="cuda")
+    with pytest.raises(weft.Unsupported, match="CUDAExecutionProvider is not available"):
+        open_model(NEGATE, providers=["CUDAExecutionProvider"])
 
 
 def test_the_simulator_is_a_target(open_model):

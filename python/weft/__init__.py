@@ -1,6 +1,7 @@
 """Compiles and runs ONNX models, through the inference API of ONNX Runtime."""
 
 from weft._errors import Error, InvalidArgument, ResourceExhausted, Unsupported
+from weft._native import GpuTensor
 from weft._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -19,6 +20,7 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "GpuTensor",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",

@@ -1,6 +1,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from weft._options import RunOptions
 
 # Name, ONNX's number of the element type, shape, whether a sequence, whether optional.
@@ -10,11 +12,40 @@ _Launch: TypeAlias = tuple[str, list[str], int, int]
 
 def has_gpu() -> bool: ...
 
+class GpuTensor:
+    """A contiguous tensor on a GPU. Other libraries take it through DLPack, without a copy."""
+
+    def __init__(
+        self, device: str, element_type: int, shape: list[int], address: int | None = None
+    ) -> None: ...
+    @staticmethod
+    def from_dlpack(value: object) -> GpuTensor | None: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def element_type(self) -> int: ...
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def address(self) -> int: ...
+    def copy_from(self, source: object) -> None: ...
+    def numpy(self) -> np.ndarray: ...
+    def __dlpack__(self, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
 class Session:
     # Each call appends its start time and its launches, unless this is None.
     _profile: list[tuple[int, list[_Launch]]] | None
 
     def run(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]: ...
+    def run_on_device(
         self,
         output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],

@@ -46,14 +46,23 @@ def _with_options(
 
 
 def preferred_targets(providers: Providers | None, options: ProviderOptions | None) -> list[str]:
-    """The targets to try in turn. The CPU comes last, whether or not it is listed."""
-    for name, own_options in _with_options(providers or [], options):
+    """The targets to try in turn. The CPU is among them only if it is listed, or nothing is."""
+    targets: list[str] = []
+    missing = []
+    for name, own_options in _with_options(providers or [CPU], options):
         if name == CPU:
+            targets.append("cpu")
             break
         if name == CUDA and has_gpu():
             if int(own_options.get("device_id", 0)) != 0:
                 raise Unsupported("Weft uses the first GPU; choose it with CUDA_VISIBLE_DEVICES")
-            return ["cuda", "cpu"]
+            targets.append("cuda")
+        elif not targets:
+            missing.append(name)
+    if missing:
         available = ", ".join(get_available_providers())
-        warnings.warn(f"provider '{name}' is not available; there are: {available}", stacklevel=3)
-    return ["cpu"]
+        message = f"{', '.join(missing)} is not available on this machine, which has {available}"
+        if not targets:
+            raise Unsupported(message)
+        warnings.warn(message, stacklevel=3)
+    return targets

@@ -128,7 +128,7 @@ class InferenceSession(_native.Session):
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [CUDA, CPU] if self.target == "cuda" else [CPU]
+        return [CUDA] if self.target == "cuda" else [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {provider: {} for provider in self.get_providers()}

@@ -1,48 +1,47 @@
-"""OrtValue and IOBinding. Values stay in host memory, whichever device they name."""
+"""OrtValue and IOBinding."""
 
 import copy
 import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from weft import _native
 from weft._errors import InvalidArgument, Unsupported
+from weft._native import GpuTensor
 from weft._options import RunOptions
 from weft._types import numpy_type, onnx_type, type_string
 
-# What data_ptr() has given out for values that name the GPU, which programs bind as such.
-_host_addresses_of_gpu_values: "WeakValueDictionary[int, OrtValue]" = WeakValueDictionary()
 
-
-def _checked_device(device_type: str) -> str:
-    if device_type != "cpu" and not (device_type == "cuda" and _native.has_gpu()):
+def _checked_device(device_type: str, device_id: int) -> str:
+    exists = device_type in ("cpu", "cuda-sim") or (device_type == "cuda" and _native.has_gpu())
+    if not exists:
         raise Unsupported(f"this machine has no device '{device_type}'")
+    if device_id != 0 and device_type != "cpu":
+        raise Unsupported("Weft uses the first GPU; choose it with CUDA_VISIBLE_DEVICES")
     return device_type
 
 
 def _view_memory(
-    device_type: str, element_type: DTypeLike | int, shape: Sequence[int], address: int
-) -> np.ndarray:
-    if device_type != "cpu" and address not in _host_addresses_of_gpu_values:
-        raise Unsupported(f"only host memory can be bound by its address, not '{device_type}'")
+    device: str, element_type: DTypeLike | int, shape: Sequence[int], address: int
+) -> np.ndarray | GpuTensor:
     dtype = numpy_type(element_type)
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or min(shape, default=0) < 0 or (size and not address):
         raise InvalidArgument(f"cannot view {dtype}{list(shape)} at the address {address}")
+    if device != "cpu":
+        return GpuTensor(device, onnx_type(dtype), list(shape), address)
     return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
 
 
 class OrtValue:
     """A tensor, a sequence of them, or an empty optional."""
 
-    def __init__(self, value: np.ndarray | list[np.ndarray] | None, device_type: str = "cpu"):
+    def __init__(self, value: np.ndarray | GpuTensor | list[np.ndarray] | None):
         self._value = value
-        self._device = _checked_device(device_type)
 
     @staticmethod
     def ortvalue_from_numpy(
@@ -50,7 +49,11 @@ class OrtValue:
     ) -> "OrtValue":
         """On the CPU it shares a contiguous array's memory."""
         array = np.asarray(numpy_obj, order="C")
-        return OrtValue(array if device_type == "cpu" else array.copy(), device_type)
+        if _checked_device(device_type, device_id) == "cpu":
+            return OrtValue(array)
+        tensor = GpuTensor(device_type, onnx_type(array.dtype), list(array.shape))
+        tensor.copy_from(array)
+        return OrtValue(tensor)
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(data: np.ndarray, onnx_element_type: int) -> "OrtValue":
@@ -67,28 +70,40 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
     ) -> "OrtValue":
-        return OrtValue(np.zeros(shape, numpy_type(element_type)), device_type)
+        zeros = np.zeros(shape, numpy_type(element_type))
+        return OrtValue.ortvalue_from_numpy(zeros, device_type, device_id)
 
     @staticmethod
     def from_dlpack(data: Any) -> "OrtValue":
+        if on_gpu := GpuTensor.from_dlpack(data):
+            return OrtValue(on_gpu)
         return OrtValue.ortvalue_from_numpy(np.from_dlpack(data))
 
-    def numpy(self) -> np.ndarray:
-        if not isinstance(self._value, np.ndarray):
+    def _tensor(self) -> np.ndarray | GpuTensor:
+        if not isinstance(self._value, np.ndarray | GpuTensor):
             raise InvalidArgument("the value is not a tensor")
         return self._value
 
+    def numpy(self) -> np.ndarray:
+        tensor = self._tensor()
+        return tensor.numpy() if isinstance(tensor, GpuTensor) else tensor
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return self.numpy().astype(dtype or self.numpy().dtype, copy=bool(copy))
+        array = self.numpy()
+        return array.astype(dtype or array.dtype, copy=bool(copy))
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        return self._tensor().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.numpy().__dlpack_device__()
+        return self._tensor().__dlpack_device__()
 
     def update_inplace(self, data: "np.ndarray | OrtValue") -> None:
-        source, own = np.asarray(data), self.numpy()
+        own = self._tensor()
+        if isinstance(own, GpuTensor):
+            own.copy_from(data._value if isinstance(data, OrtValue) else data)
+            return
+        source = np.asarray(data)
         if source.dtype != own.dtype or source.shape != own.shape:
             raise InvalidArgument(
                 f"cannot write {source.dtype}{list(source.shape)} to {own.dtype}{list(own.shape)}"
@@ -96,33 +111,32 @@ class OrtValue:
         own[...] = source
 
     def data_ptr(self) -> int:
-        address = self.numpy().ctypes.data
-        if self._device != "cpu":
-            _host_addresses_of_gpu_values[address] = self
-        return address
+        tensor = self._tensor()
+        return tensor.address if isinstance(tensor, GpuTensor) else tensor.ctypes.data
 
     def device_name(self) -> str:
-        return self._device
+        return self._value.device if isinstance(self._value, GpuTensor) else "cpu"
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def element_type(self) -> int:
         if isinstance(self._value, list) and self._value:
             return onnx_type(self._value[0].dtype)
-        return onnx_type(self.numpy().dtype)
+        tensor = self._tensor()
+        return tensor.element_type if isinstance(tensor, GpuTensor) else onnx_type(tensor.dtype)
 
     def data_type(self) -> str:
         return type_string(self.element_type(), self.is_tensor_sequence())
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return self._tensor().nbytes
 
     def has_value(self) -> bool:
         return self._value is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray)
+        return isinstance(self._value, np.ndarray | GpuTensor)
 
     def is_tensor_sequence(self) -> bool:
         return isinstance(self._value, list)
@@ -155,7 +169,8 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        self._inputs[name] = _view_memory(device_type, element_type, shape, buffer_ptr)
+        device = _checked_device(device_type, device_id)
+        self._inputs[name] = _view_memory(device, element_type, shape, buffer_ptr)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._outputs[name] = ortvalue
@@ -169,20 +184,21 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
+        device = _checked_device(device_type, device_id)
         if buffer_ptr is None:
-            self._outputs[name] = _checked_device(device_type)
+            self._outputs[name] = device
         elif element_type is None or shape is None:
             raise InvalidArgument(f"output '{name}': a buffer needs an element type and a shape")
         else:
-            view = _view_memory(device_type, element_type, shape, buffer_ptr)
-            self._outputs[name] = OrtValue(view)
+            self._outputs[name] = OrtValue(_view_memory(device, element_type, shape, buffer_ptr))
 
     def get_outputs(self) -> list[OrtValue]:
         """The results of the last call, in the order in which they were bound."""
         return list(self._results)
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [copy.deepcopy(result._value) for result in self._results]
+        values = [result._value for result in self._results]
+        return [x.numpy() if isinstance(x, GpuTensor) else copy.deepcopy(x) for x in values]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -200,14 +216,21 @@ class IOBinding:
     def _run(self, session: _native.Session, run_options: RunOptions | None) -> None:
         if not self._outputs:
             raise InvalidArgument("no output is bound")
-        values = session.run(self._outputs, self._inputs, run_options)
+        devices = [x if isinstance(x, str) else x.device_name() for x in self._outputs.values()]
+        run = session.run if set(devices) == {"cpu"} else session.run_on_device
+        results = map(OrtValue, run(self._outputs, self._inputs, run_options))
         self._results = []
-        for (name, place), value in zip(self._outputs.items(), values, strict=True):
-            if isinstance(place, str):
-                self._results.append(OrtValue(value, place))
-                continue
+        for (name, place), result in zip(self._outputs.items(), results, strict=True):
             try:
-                place.update_inplace(value)
+                self._results.append(_deliver(result, place))
             except InvalidArgument as error:
                 raise InvalidArgument(f"output '{name}': {error}") from None
-            self._results.append(place)
+
+
+def _deliver(result: OrtValue, place: OrtValue | str) -> OrtValue:
+    if isinstance(place, OrtValue):
+        place.update_inplace(result)
+        return place
+    if result.device_name() == place or not result.is_tensor():
+        return result
+    return OrtValue.ortvalue_from_numpy(result.numpy(), place)

@@ -18,6 +18,7 @@ TOOLS = Path("wrappers")
 MODELS = Path("models")
 CORES = len(os.sched_getaffinity(0))
 SCHEDULES = [TOOLS / "cuda_test", "--gtest_filter=*MatchTheCpu*", "--gtest_brief=1"]
+PYTHON_TESTS = [TOOLS / "python3", "-m", "pytest", "-q", "python/tests/gpu_test.py"]
 PEERS = ["eager", "compiled", "onnxruntime"]
 Command = Sequence[str | Path]
 
@@ -146,6 +147,7 @@ def main() -> None:
     steps: dict[str, Callable[[], bool]] = {
         "schedules": lambda: report("schedules", run(SCHEDULES, WEFT_TEST_TARGET="cuda")),
         "huge": huge_tensor,
+        "python": lambda: report("python", run(PYTHON_TESTS)),
         "conformance": lambda: conformance("cuda"),
         "simulator": lambda: conformance("cuda-sim"),
         "sanitizer": sanitizer,

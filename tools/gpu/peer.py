@@ -20,6 +20,7 @@ WARMUP_RUNS = 5
 def torch_call(name: str, compiled: bool) -> Callable[[], object]:
     import torch
     from export import SUITE
+    from torch.utils._pytree import tree_map
 
     torch.set_grad_enabled(False)
     torch.backends.cuda.matmul.allow_tf32 = False
@@ -32,7 +33,15 @@ def torch_call(name: str, compiled: bool) -> Callable[[], object]:
         # Freezing folds batch normalization into the weights, as the exporter does.
         forward = torch.compile(model, options={"triton.cudagraphs": True, "freezing": True})
     inputs = [tensor.pin_memory() for tensor in workload.feed.values()]
-    return lambda: forward(*(tensor.cuda(non_blocking=True) for tensor in inputs)).cpu()
+
+    def call() -> object:
+        outputs = forward(*(tensor.cuda(non_blocking=True) for tensor in inputs))
+        # Copies that do not block go to pinned memory, which is the quickest way back.
+        results = tree_map(lambda tensor: tensor.to("cpu", non_blocking=True), outputs)
+        torch.cuda.synchronize()
+        return results
+
+    return call
 
 
 def onnxruntime_call(model: Path) -> Callable[[], object]:

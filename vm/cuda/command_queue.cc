@@ -17,7 +17,7 @@ constexpr size_t kMaxSightings = 1024;
 constexpr int kSightingsToCapture = 2;
 constexpr int kSightingsToDisplace = 16;
 
-enum Command : uint8_t { kUpload, kDownload, kLaunch };
+enum Command : uint8_t { kUpload, kDownload, kCopyOnDevice, kLaunch };
 
 class WordReader {
  public:
@@ -75,6 +75,10 @@ void CommandQueue::Download(void* to, int64_t from, int64_t bytes) {
   if (bytes > 0) Add({{kDownload, ToAddress(to), from, bytes}});
 }
 
+void CommandQueue::CopyOnDevice(int64_t to, int64_t from, int64_t bytes) {
+  if (bytes > 0) Add({{kCopyOnDevice, to, from, bytes}});
+}
+
 void CommandQueue::Launch(const Kernel& kernel) {
   Add({{kLaunch, ToAddress(kernel.function), kernel.blocks, kernel.block_threads,
         kernel.shared_bytes, kernel.can_start_early}});
@@ -121,9 +125,13 @@ CUresult CommandQueue::Issue() const {
     const int64_t to = reader.Next();
     const int64_t from = reader.Next();
     const int64_t bytes = reader.Next();
-    result = command == kUpload
-                 ? driver.cuMemcpyHtoDAsync(to, ToPointer(from), bytes, stream_.get())
-                 : driver.cuMemcpyDtoHAsync(ToPointer(to), from, bytes, stream_.get());
+    if (command == kUpload) {
+      result = driver.cuMemcpyHtoDAsync(to, ToPointer(from), bytes, stream_.get());
+    } else if (command == kDownload) {
+      result = driver.cuMemcpyDtoHAsync(ToPointer(to), from, bytes, stream_.get());
+    } else {
+      result = driver.cuMemcpyDtoDAsync(to, from, bytes, stream_.get());
+    }
   }
   return result;
 }

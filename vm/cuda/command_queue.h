@@ -30,11 +30,12 @@ class CommandQueue {
 
   void Upload(int64_t to, const void* from, int64_t bytes);
   void Download(void* to, int64_t from, int64_t bytes);
+  void CopyOnDevice(int64_t to, int64_t from, int64_t bytes);
   void Launch(const Kernel& kernel);
 
   int64_t size() const { return commands_; }
-  // Runs what is queued, and waits for it. A batch that copies memory that is not pinned must not
-  // be `repeatable`.
+  // Runs what is queued, and waits for it. A batch that copies pageable memory, or a caller's,
+  // must not be `repeatable`.
   void Run(bool repeatable);
   void Clear();
   // Graphs refer to memory, so freeing some calls for this.

@@ -36,20 +36,20 @@ class CudaDevice final : public Device {
              std::string_view weights);
 
   Traits traits() const override {
-    return {.is_host = false,
-            .checks_bounds = gpu_.driver().describe_buffers != nullptr,
+    return {.residence = gpu_->driver().residence,
+            .checks_bounds = gpu_->driver().describe_buffers != nullptr,
             .alignment = kBufferAlignment,
             .workers = processors_,
             .weights_address = ToAddress(weights_.get())};
   }
   std::unique_ptr<Stream> NewStream() const override;
 
-  const Gpu& gpu() const { return gpu_; }
+  const std::shared_ptr<const Gpu>& gpu() const { return gpu_; }
   const LoadedKernel& kernel(int index) const { return kernels_[index]; }
   int max_shared_bytes() const { return max_shared_bytes_; }
 
  private:
-  const Gpu gpu_;
+  const std::shared_ptr<const Gpu> gpu_;
   const int processors_;
   const int max_shared_bytes_;
   const std::shared_ptr<void> weights_;
@@ -61,10 +61,10 @@ class CudaStream final : public Stream {
  public:
   explicit CudaStream(const CudaDevice& device)
       : device_(device),
-        device_memory_(device.gpu(), Memory::kDevice),
-        pinned_memory_(device.gpu(), Memory::kPinned),
-        queue_(device.gpu()),
-        error_flags_(device.gpu().Allocate(Memory::kPinned, kMaxQueuedCommands * kFlagBytes)) {
+        device_memory_(std::make_shared<BlockPool>(device.gpu(), Memory::kDevice)),
+        pinned_memory_(std::make_shared<BlockPool>(device.gpu(), Memory::kPinned)),
+        queue_(*device.gpu()),
+        error_flags_(device.gpu()->Allocate(Memory::kPinned, kMaxQueuedCommands * kFlagBytes)) {
     std::memset(error_flags_.get(), 0, kMaxQueuedCommands * kFlagBytes);
   }
 
@@ -75,7 +75,7 @@ class CudaStream final : public Stream {
 
   Tensor Allocate(DType dtype, std::vector<int64_t> shape) override {
     const int64_t bytes = CheckedByteSize(dtype, shape);
-    return {dtype, std::move(shape), device_memory_.Take(bytes)};
+    return {dtype, std::move(shape), device_memory_->Take(bytes), device_.traits().residence};
   }
 
   Tensor Upload(const Tensor& on_host) override {
@@ -101,6 +101,16 @@ class CudaStream final : public Stream {
     }
     return on_host;
   }
+
+  Tensor Duplicate(const Tensor& on_device) override {
+    Synchronize();
+    Tensor copy = Allocate(on_device.dtype(), on_device.shape());
+    queue_.CopyOnDevice(ToAddress(copy.data()), ToAddress(on_device.data()), copy.byte_size());
+    queue_.Run(/*repeatable=*/false);
+    return copy;
+  }
+
+  void AwaitOtherLibraries() override { device_.gpu()->AwaitDefaultStream(); }
 
   void Launch(const KernelLaunch& launch) override {
     if (launch.shared_bytes > device_.max_shared_bytes()) {
@@ -164,7 +174,7 @@ class CudaStream final : public Stream {
     downloads_.clear();
     staged_.clear();
     staged_bytes_ = 0;
-    for (BlockPool* pool : {&device_memory_, &pinned_memory_}) {
+    for (BlockPool* pool : {device_memory_.get(), pinned_memory_.get()}) {
       if (pool->Trim()) queue_.ForgetGraphs();
     }
   }
@@ -179,7 +189,7 @@ class CudaStream final : public Stream {
   }
 
   int64_t Grow(GrowingBuffer& buffer, int64_t bytes) {
-    return buffer.Reserve(bytes, [this](int64_t size) { return device_memory_.Take(size); });
+    return buffer.Reserve(bytes, [this](int64_t size) { return device_memory_->Take(size); });
   }
 
   // Pinned memory that lasts until the batch ends. Null if that is too much, and then nothing is
@@ -188,12 +198,12 @@ class CudaStream final : public Stream {
     if (staged_bytes_ + bytes > kMaxStagedBytes) Synchronize();
     if (bytes > kMaxStagedBytes) return nullptr;
     staged_bytes_ += bytes;
-    return staged_.emplace_back(pinned_memory_.Take(bytes)).get();
+    return staged_.emplace_back(pinned_memory_->Take(bytes)).get();
   }
 
   const CudaDevice& device_;
-  BlockPool device_memory_;
-  BlockPool pinned_memory_;
+  const std::shared_ptr<BlockPool> device_memory_;
+  const std::shared_ptr<BlockPool> pinned_memory_;
   CommandQueue queue_;
   const std::shared_ptr<void> error_flags_;
   std::vector<GrowingBuffer> arenas_;
@@ -209,13 +219,13 @@ class CudaStream final : public Stream {
 
 CudaDevice::CudaDevice(const Driver& driver, const std::string& image,
                        const std::vector<KernelInfo>& kernels, std::string_view weights)
-    : gpu_(driver),
-      processors_(gpu_.Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
-      max_shared_bytes_(gpu_.Attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
-      weights_(gpu_.Allocate(Memory::kDevice, std::ssize(weights))) {
-  const Gpu::Scope scope(gpu_);
-  if (!kernels.empty()) module_ = gpu_.LoadModule(image);
-  const bool can_start_early = !kernels.empty() && gpu_.CanStartEarly(image);
+    : gpu_(std::make_shared<Gpu>(driver)),
+      processors_(gpu_->Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
+      max_shared_bytes_(gpu_->Attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
+      weights_(gpu_->Allocate(Memory::kDevice, std::ssize(weights))) {
+  const Gpu::Scope scope(*gpu_);
+  if (!kernels.empty()) module_ = gpu_->LoadModule(image);
+  const bool can_start_early = !kernels.empty() && gpu_->CanStartEarly(image);
   for (const KernelInfo& kernel : kernels) {
     const std::string action = absl::StrCat("load the kernel ", kernel.name);
     CUfunction function = nullptr;
@@ -225,7 +235,7 @@ CudaDevice::CudaDevice(const Driver& driver, const std::string& image,
                  action);
     kernels_.push_back({function, kernel.block_threads, can_start_early});
   }
-  CommandQueue queue(gpu_);
+  CommandQueue queue(*gpu_);
   queue.Upload(ToAddress(weights_.get()), weights.data(), std::ssize(weights));
   queue.Run(/*repeatable=*/false);
 }

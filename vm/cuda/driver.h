@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/tensor.h"
 #include "cuda.h"
 
 // cuda.h renames some of these, but only to entry points that CUDA 12.0 has.
@@ -27,6 +28,7 @@
   X(cuMemFreeHost)               \
   X(cuMemcpyHtoDAsync)           \
   X(cuMemcpyDtoHAsync)           \
+  X(cuMemcpyDtoDAsync)           \
   X(cuLaunchKernelEx)            \
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
@@ -46,6 +48,7 @@ struct Driver {
   WEFT_CUDA_FUNCTIONS(WEFT_DECLARE)
 #undef WEFT_DECLARE
 
+  Residence residence = Residence::kGpu;
   // Only the simulator has this. It names the buffers that the stream's next kernel may touch.
   void (*describe_buffers)(CUstream stream, std::span<const int64_t> addresses,
                            std::span<const int64_t> sizes) = nullptr;

@@ -74,6 +74,11 @@ Owned<CUstream> Gpu::NewStream() const {
   return Own(stream, driver_.cuStreamDestroy);
 }
 
+void Gpu::AwaitDefaultStream() const {
+  const Scope scope(*this);
+  driver_.Check(driver_.cuStreamSynchronize(CU_STREAM_LEGACY), "wait for the default CUDA stream");
+}
+
 int Gpu::Capability() const {
   return 10 * Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
          Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

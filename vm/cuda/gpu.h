@@ -48,6 +48,8 @@ class Gpu {
 
   std::shared_ptr<void> Allocate(Memory memory, int64_t bytes) const;
   Owned<CUstream> NewStream() const;
+  // Waits for the legacy default stream, on which other libraries work.
+  void AwaitDefaultStream() const;
   // See kernel_abi.h for the form of an image.
   Owned<CUmodule> LoadModule(const std::string& image) const;
 

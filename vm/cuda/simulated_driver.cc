@@ -151,6 +151,16 @@ void Download(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   Copy(stream, static_cast<int64_t>(from), to, bytes, /*is_upload=*/false);
 }
 
+void CopyOnDevice(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const AddressRange source = {static_cast<int64_t>(from), static_cast<int64_t>(bytes)};
+  const AddressRange target = {static_cast<int64_t>(to), source.size};
+  Enqueue(stream, [=] {
+    ExpectOnDevice(source);
+    ExpectOnDevice(target);
+    std::memcpy(ToPointer(target.begin), ToPointer(source.begin), bytes);
+  });
+}
+
 void GetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   static constexpr std::pair<CUdevice_attribute, int> kValues[] = {
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kProcessors},
@@ -226,6 +236,7 @@ void LaunchKernel(const CUlaunchConfig* config, CUfunction handle, void**, void*
 
 void Synchronize(CUstream stream) {
   ExpectNoCapture();
+  if (stream == CU_STREAM_LEGACY) return;  // Only other libraries use it.
   for (const auto& work : std::exchange(From<FakeStream>(stream).pending, {})) work();
 }
 
@@ -290,6 +301,7 @@ Driver SimulatedDriver() {
       .cuMemFreeHost = Entry<[](void* memory) { PinnedHeap().Free(ToAddress(memory)); }>,
       .cuMemcpyHtoDAsync = Entry<Upload>,
       .cuMemcpyDtoHAsync = Entry<Download>,
+      .cuMemcpyDtoDAsync = Entry<CopyOnDevice>,
       .cuLaunchKernelEx = Entry<LaunchKernel>,
       .cuStreamCreate = Entry<[](CUstream* stream, unsigned) { Give(stream, new FakeStream); }>,
       .cuStreamDestroy = Entry<Destroy<FakeStream, CUstream>>,
@@ -302,6 +314,7 @@ Driver SimulatedDriver() {
       .cuGraphDestroy = Entry<Destroy<Work, CUgraph>>,
       .cuGraphLaunch = Entry<LaunchGraph>,
       .cuGraphExecDestroy = Entry<Destroy<Work, CUgraphExec>>,
+      .residence = Residence::kSimulatedGpu,
       .describe_buffers = DescribeBuffers,
   };
 }
