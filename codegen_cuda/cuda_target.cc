@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/error.h"
+#include "codegen_cuda/attention_tiles.h"
 #include "codegen_cuda/block_program.h"
 #include "codegen_cuda/emitters.h"
 #include "codegen_cuda/matrix_tiles.h"
@@ -16,6 +17,7 @@
 #include "codegen_cuda/stage_rounds.h"
 #include "codegen_cuda/warp_product.h"
 #include "ir/axes.h"
+#include "ir/concatenation.h"
 
 namespace weft {
 namespace {
@@ -24,6 +26,9 @@ namespace {
 constexpr int kVolta = 70;
 constexpr int kAmpere = 80;
 constexpr int kHopper = 90;
+
+// Every thread of a concatenation tests each source, which is cheaper than a launch up to here.
+constexpr size_t kMostSources = 32;
 
 class CudaTarget : public Target {
  public:
@@ -39,20 +44,24 @@ class CudaTarget : public Target {
             .tiles_hold_contracts = false,
             .most_tile_rows = 1,
             .gathers_operands = true,
-            .has_many_threads = true};
+            .has_many_threads = true,
+            .streams_softmax = true};
   }
 
   std::vector<std::string> required_features() const override { return {}; }
 
   std::vector<Launch> Schedule(const Kernel& kernel) const override {
+    if (auto attention = cuda::ScheduleAttention(kernel)) return {*std::move(attention)};
     if (kernel.tiled) return {cuda::ScheduleTiles(kernel)};
     std::vector<Launch> launches;
-    for (const Stage& stage : kernel.stages) {
-      auto some = cuda::ScheduleMatrixTiles(stage);
-      if (!some) some = cuda::ScheduleInPhases(stage);
-      for (Launch& launch : *some) {
-        launch.operations = StepsOf(stage) * (stage.primitive == Primitive::kContract ? 2 : 1);
-        launches.push_back(std::move(launch));
+    for (const Stage& whole : kernel.stages) {
+      for (const Stage& stage : CutConcatenation(whole, kMostSources)) {
+        auto some = cuda::ScheduleMatrixTiles(stage);
+        if (!some) some = cuda::ScheduleInPhases(stage);
+        for (Launch& launch : *some) {
+          launch.operations = StepsOf(stage) * (stage.primitive == Primitive::kContract ? 2 : 1);
+          launches.push_back(std::move(launch));
+        }
       }
     }
     return launches;

@@ -42,8 +42,8 @@ std::string Weights(const std::string& name, int size, const std::string& shape)
       name, size, shape);
 }
 
-Case ManyInputs() {
-  Case test = {"many_inputs", "float[3] x0", "y = Concat<axis=0>(x0"};
+Case ManyInputs(const std::string& name, const std::string& op) {
+  Case test = {name, "float[3] x0", absl::StrCat("y = ", op, "(x0")};
   for (int i = 1; i < 520; ++i) {
     absl::StrAppend(&test.inputs, ", float[3] x", i);
     absl::StrAppend(&test.body, ", x", i);
@@ -51,6 +51,10 @@ Case ManyInputs() {
   test.body += ")";
   return test;
 }
+
+// Defines p, the softmax of the masked products of q and k.
+constexpr char kScores[] =
+    "kt = Transpose<perm=[0,2,1]>(k) s = MatMul(q, kt) masked = Add(s, mask) p = Softmax(masked) ";
 
 std::vector<Case> Cases() {
   const std::string matmul = "y = MatMul(a, b)";
@@ -65,7 +69,8 @@ std::vector<Case> Cases() {
       {"transpose", "float[3,37,44] a", "y = Transpose<perm=[0,2,1]>(a)"},
       {"library_functions", "float[40] a",
        "t = Atan(a) d = Cast<to=11>(t) s = Sin(d) e = Exp(s) y = Pow(e, d)"},
-      ManyInputs(),
+      ManyInputs("many_parts", "Concat<axis=0>"),
+      ManyInputs("many_inputs", "Sum"),
 
       {"reduce_rows",
        "float[m,n] a",
@@ -131,6 +136,22 @@ std::vector<Case> Cases() {
       {"product_of_f64", "double[40,50] a, double[50,9] b", matmul},
       {"product_of_integers", "int8[20,64] a, uint8[64,12] b", "y = MatMulInteger(a, b)"},
       {"product_without_tensor_cores", "float[40,100] a, float[100,36] b", matmul, {""}, "sm_70"},
+      {"attention",
+       "float[h,m,64] q, float[h,n,64] k, float[h,n,64] v, float[m,n] mask",
+       absl::StrCat(kScores, "y = MatMul(p, v)"),
+       {"2x35x64xf32;2x301x64xf32;2x301x64xf32;35x301xf32",
+        "3x1x64xf32;3x1x64xf32;3x1x64xf32;1x1xf32", "1x2x64xf32;1x0x64xf32;1x0x64xf32;2x0xf32",
+        "1x4x64xf32;1x2x64xf32;1x2x64xf32;4x2xf32=-inf 0 -inf -inf nan 0 0 inf"}},
+      {"attention_with_a_guard",
+       "float[1,4,10] q, float[1,2,10] k, float[1,2,70] v, float[4,2] mask",
+       absl::StrCat(kScores,
+                    "bad = IsNaN(p) zero = Constant<value_float=0.0>() "
+                    "safe = Where(bad, zero, p) y = MatMul(safe, v)"),
+       {"random;random;random;4x2xf32=-inf 0 -inf -inf nan 0 0 inf",
+        "random;random;1x2x70xf32=inf;4x2xf32=-inf 0 -inf -inf nan 0 0 0"}},
+      {"attention_of_f16",
+       "float16[2,40,32] q, float16[2,50,32] k, float16[2,50,32] v, float16[50] mask",
+       absl::StrCat(kScores, "y = MatMul(p, v)")},
       {"convolutions",
        "float[n,3,19,19] a, float[16,3,3,3] v",
        Weights("w", 2880, "20,16,3,3") + "c = Conv<pads=[1,1,1,1], strides=[2,2]>(a, v) r = "
@@ -165,11 +186,16 @@ TEST_P(Schedules, MatchTheCpu) {
                                        .optimization_level = level});
     for (const std::string& call : GetParam().calls) {
       std::vector<std::string> specs = absl::StrSplit(call, ';', absl::SkipEmpty());
-      for (std::string& spec : specs) spec += spec.find('=') == std::string::npos ? "=random" : "";
+      for (std::string& spec : specs) {
+        if (spec != "random" && spec.find('=') == std::string::npos) spec += "=random";
+      }
       specs.resize(signature.inputs.size(), "random");
       const auto feed = tools::ReadInputs(specs, signature);
-      const auto difference = tools::FindDifference(OrFail(gpu->Run(feed))[0],
-                                                    OrFail(cpu->Run(feed))[0], {.atol = 1e-4});
+      const Tensor expected = std::get<Tensor>(OrFail(cpu->Run(feed))[0]);
+      // Halves have their own default, which is wider.
+      const auto atol = expected.dtype() == DType::kF16 ? std::nullopt : std::optional(1e-4);
+      const auto difference =
+          tools::FindDifference(OrFail(gpu->Run(feed))[0], expected, {.atol = atol});
       EXPECT_FALSE(difference) << "-O" << level << " " << call << ": " << *difference;
     }
   }

@@ -62,7 +62,12 @@ class GpuEmitter : public codegen::Emitter {
       return b_.CreateIntToPtr(word, GlobalPointer());
     };
     Values arguments(parameters.begin() + kFixedParameters, parameters.end());
-    if (uses_table) arguments = LoadWords(pointer(arguments[0]), count);
+    // Waiting any later would keep the whole table in registers.
+    has_waited_ = uses_table;
+    if (uses_table) {
+      AwaitEarlierKernels();
+      arguments = LoadWords(pointer(arguments[0]), count);
+    }
 
     const bool has_scratch = llvm::any_of(
         function.body, [](const Stmt& stmt) { return stmt.space == MemorySpace::kScratch; });
@@ -121,7 +126,7 @@ class GpuEmitter : public codegen::Emitter {
                          arguments[0], is_max ? arguments[1] : b_.getInt64(0), llvm::Align(8),
                          llvm::AtomicOrdering::Monotonic);
     } else if (name == kAwaitEarlierKernels) {
-      AwaitEarlierKernels();
+      if (!has_waited_) AwaitEarlierKernels();
     } else if (name == "prefetch") {
       PrefetchLine(arguments[0]);
     } else {
@@ -131,6 +136,7 @@ class GpuEmitter : public codegen::Emitter {
   }
 
   int architecture_;
+  bool has_waited_ = false;  // In the current kernel.
 };
 
 class PtxEmitter final : public GpuEmitter {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "google/protobuf/text_format.h"
+#include "ir/text/printer.h"
 #include "vm/cuda/kernel_abi.h"
 #include "vm/memory.h"
 
@@ -82,6 +83,11 @@ int64_t ProgramBuilder::AddWeight(const Value& constant) {
 }
 
 vm::Parts ProgramBuilder::Finish(const Target& device, const Target& host, const DumpSink& dump) {
+  if (dump) {
+    std::string loops;
+    for (const LoopFunction& kernel : kernels_) loops += Print(kernel);
+    dump("loops.txt", loops);
+  }
   vm::Code code;
   std::vector<std::string> features = host.required_features();
   if (&device == &host) {

@@ -43,6 +43,9 @@ const Example kOlderVersions[] = {
 };
 
 const Example kEdges[] = {
+    {23, "float[4] x = {3e38,3e38,0,-1}", "y = ReduceProd(x)", "f32[1] -0"},
+    {23, "double[3] x = {1.5e308,2,0.25}", "y = ReduceProd(x)", "f64[1] 7.5e+307"},
+    {23, "float[2] x = {inf,0}", "p = ReduceProd(x) y = IsNaN(p)", "bool[1] 1"},
     {23, "float x = {2}", "y = Neg(later) later = Abs(x)", "f32[] -2"},
     {23, "int64[6] a = {3,-1,-1,0,2,1}, int64[6] n = {39,-3,64,0,-1,-9}", "y = Pow(a, n)",
      "i64[6] 4052555153018976267 -1 1 1 0 1"},
@@ -56,7 +59,8 @@ const Example kEdges[] = {
     {23, "int32[2] x = {2147483647,2147483645}", "y = ReduceMean(x)", "i32[1] 2147483646"},
     {23, "float[2] x = {0,0}", "y = LpNormalization(x)", "f32[2] 0 0"},
     {23, "float[1] x = {-1e-20}", "y = Elu(x)", "f32[1] -1e-20"},
-    {23, "float[1,1] a = {2}, float[3] c = {nan,nan,nan}", "y = Gemm<beta = 0.0>(a, a, c)", "f32[1,1] 4"},
+    {23, "float[1,1] a = {2}, float[3] c = {nan,nan,nan}", "y = Gemm<beta = 0.0>(a, a, c)",
+     "f32[1,1] 4"},
     {23, "int64 a = {9223372036854775805}, int64 b = {9223372036854775807}, int64 d = {1}",
      "y = Range(a, b, d)", "i64[2] 9223372036854775805 9223372036854775806"},
     {23, "int32[3] x = {1,2,3}, int64[1] a = {-1}, int64[1] b = {-9223372036854775808}",

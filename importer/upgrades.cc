@@ -222,6 +222,11 @@ Rule::Import Defaults(Attributes defaults) {
   });
 }
 
+// An operator that binds no symbol stays whole, so a target can still choose its algorithm.
+void BindK(Builder& b, OperatorCall& call) {
+  SetInput(call, 1, ops::IndexLiteral({ops::ReadSize(b, call.input(1), "k")}));
+}
+
 }  // namespace
 
 std::vector<Rule> UpgradeRules() {
@@ -254,6 +259,7 @@ std::vector<Rule> UpgradeRules() {
       {"Squeeze", kEveryVersion, SqueezeByOutcome},
       {"Tile", 6, Edit(Tile1)},
       {"TopK", 10, ToInputs({"k"})},
+      {"TopK", kEveryVersion, Edit(BindK)},
       {"Unsqueeze", 13, ToInputs({"axes"})},
       {"Upsample", kEveryVersion, Upsample},
   };

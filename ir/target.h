@@ -35,8 +35,8 @@ struct TargetCosts {
   // Whether one thread is so slow, and threads so many, that an algorithm should spend extra work
   // to use them all.
   bool has_many_threads = false;
-  // The keys of attention that a tile takes at a time, when it streams through them.
-  int streamed_keys = 0;
+  // Whether it has a schedule for the kernels of StreamSoftmax.
+  bool streams_softmax = false;
 };
 
 // A symbol that the VM binds to the number of threads, or of a GPU's

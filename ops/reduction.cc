@@ -49,6 +49,41 @@ Value Mean(Builder&, const Rows& rows, const Value& x) {
   return rows.Mean([&](const Indices& i, const Indices&) { return Cast(type, x(i)); });
 }
 
+constexpr int64_t kExponentBias = 1023;
+constexpr int kFractionBits = 52;
+
+Expr PowerOfTwo(const Expr& exponent) {
+  return Bitcast(DType::kF64, (exponent + kExponentBias) << kFractionBits);
+}
+
+// The f64 x * 2^exponent, as a factor near 1 and a new exponent. Zeros, infinities and NaN stay.
+Reducer::Tuple SplitOffExponent(const Expr& x, const Expr& exponent) {
+  const Expr biased = Bitcast(DType::kI64, Abs(x)) >> kFractionBits;
+  const Expr own = Min(biased - kExponentBias, kExponentBias - 1);
+  return {x * PowerOfTwo(-own), exponent + own};
+}
+
+// Floats keep their exponents apart. Otherwise one partial product could overflow while another is
+// zero, and give NaN.
+Value Multiply(Builder& b, const Rows& rows, const Value& x) {
+  if (!IsFloat(x.dtype())) {
+    return rows.Reduce(kMul, [&](const Indices& i, const Indices&) { return Widen(x(i)); });
+  }
+  using Tuple = Reducer::Tuple;
+  const Expr zero = Constant(DType::kI64, 0);
+  const Reducer reducer = {
+      [&](const Tuple&) { return Tuple{1.0, zero}; },
+      [](const Tuple& p, const Tuple& q) { return SplitOffExponent(p[0] * q[0], p[1] + q[1]); }};
+  const Values parts =
+      b.Reduce(rows.outer(), rows.inner(), reducer, [&](const Indices& row, const Indices& r) {
+        return SplitOffExponent(Cast(DType::kF64, x(rows.Point(row, r))), zero);
+      });
+  return b.Map(rows.outer(), [&](const Indices& row) {
+    const Expr exponent = Clamp(parts[1](row), -2 * (kExponentBias - 1), 2 * kExponentBias);
+    return parts[0](row) * PowerOfTwo(exponent / 2) * PowerOfTwo(exponent - exponent / 2);
+  });
+}
+
 Value Peaks(const Rows& rows, const Value& x) {
   return rows.Reduce(kMax, [&](const Indices& i, const Indices&) { return WidenToFloat(x(i)); });
 }
@@ -145,7 +180,7 @@ Registry ReductionOperators() {
       {"ReduceMax", Reduction(kMax)},
       {"ReduceMean", Reduction(Mean)},
       {"ReduceMin", Reduction(kMin)},
-      {"ReduceProd", Reduction(kMul)},
+      {"ReduceProd", Reduction(Multiply)},
       {"ReduceSum", Reduction(kAdd)},
       {"ReduceSumSquare", Reduction(kAdd, Square)},
       {"Softmax", AlongAxis(Softmax)},

@@ -153,10 +153,6 @@ Values TopK(Builder& b, const OperatorCall& call) {
   constexpr int kRun = 16;  // So many elements are dismissed at once, if none can matter.
   const Selection selection(b, call);
   const auto& [x, axis, n, k, largest] = selection;
-  // An operator that reads no size stays whole until a target has chosen its algorithm.
-  if (!call.input(1).is_literal()) {
-    return b.CallAll("TopK", {{x, IndexLiteral({k})}, call.attributes, call.output_count});
-  }
   const Expr capacity = Min(2 * k, n);
   const Shape shape = Replace(x.shape(), axis, k);
   return b.Serial(

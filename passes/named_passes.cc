@@ -19,6 +19,7 @@
 #include "passes/pack_operands.h"
 #include "passes/split_reductions.h"
 #include "passes/spread_sorts.h"
+#include "passes/stream_softmax.h"
 #include "passes/use_winograd.h"
 
 namespace weft {
@@ -40,6 +41,7 @@ std::span<const NamedPass> NamedPasses() {
       {"pack_operands", PackOperands},
       {"split_reductions", SplitReductions},
       {"spread_sorts", SpreadSorts},
+      {"stream_softmax", StreamSoftmax},
       {"use_winograd", UseWinograd},
   };
   return kPasses;

@@ -100,7 +100,9 @@ TEST_P(PassTest, GivesTheExpectedTextAndTheSameResults) {
       absl::StrSplit(ReadFile(path), absl::MaxSplits(kSeparator, 1));
   const auto& [input, expected] = file;
   const PassContext context{
-      .registry = StandardOperators(), .costs = {.dot_length = 4}, .evaluate = InterpretWeights};
+      .registry = StandardOperators(),
+      .costs = {.dot_length = 4, .has_many_threads = true, .streams_softmax = true},
+      .evaluate = InterpretWeights};
   const Module before = OrFail(ParseModule(input, path, context.registry));
   const std::vector<std::string> passes = Directive(input, "# passes:");
   ASSERT_FALSE(passes.empty());

@@ -18,7 +18,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir "$stage"/{bin,lib}
 cp -r python/weft "$stage"
-pack() { tar -c --dereference "${@:2}" | xz --x86 --lzma2=preset=2,dict=32MiB >"$bundle/$1.tar.xz"; }
+pack() { tar -c --dereference "${@:2}" | xz --x86 --lzma2=preset=5,dict=32MiB >"$bundle/$1.tar.xz"; }
 
 for program in "${programs[@]}"; do
   "$sdk_bin/llvm-strip" "bazel-bin/$program" -o "$stage/bin/$(basename "$program")"
