@@ -34,7 +34,7 @@ Value ConvolveGroups(Builder& b, const Value& x, const Value& w, Window window, 
                      int64_t groups, const Expr& filters) {
   const Value padded = ZeroPadded(b, x, window);
   window.pads_before.assign(window.rank(), 0);
-  const Expr channels = w.dim(1);
+  const Expr& channels = w.dim(1);
   // The result's indices, as [n, group, filter, position...].
   const auto grouped = [&](const Indices& i) { return groups == 1 ? Insert(i, 1, 0) : i; };
   const Value sums = b.Contract(

@@ -78,7 +78,7 @@ Expr FindGram(const Vocabulary& vocabulary, const std::vector<Expr>& gram) {
 Value ScoreGrams(Builder& b, const OperatorCall& call, const Value& x, const Value& scores,
                  const Vocabulary& vocabulary) {
   const int64_t n = std::ssize(vocabulary.begin()->first);
-  const Expr length = x.dim(1);
+  const Expr& length = x.dim(1);
   const Shape places = {n == 1 ? 1 : Min(call.Get<int64_t>("max_skip_count"), length) + 1, length};
   const Value found = b.Map(Join({{x.dim(0)}, places}), [&](const Indices& i) {
     const Expr fits = i[2] + (n - 1) * (i[1] + 1) < length;
@@ -92,16 +92,20 @@ Value ScoreGrams(Builder& b, const OperatorCall& call, const Value& x, const Val
   const Ints& indexes = call.Get<Ints>("ngram_indexes");
   const std::vector<double> ones(indexes.size(), 1);
   const std::vector<double> given = mode == "TF" ? ones : call.Get("weights", ones);
-  const Value columns = Value::Constant(Tensor::FromInts(DType::kI64, {std::ssize(indexes)}, indexes));
+  const Value columns =
+      Value::Constant(Tensor::FromInts(DType::kI64, {std::ssize(indexes)}, indexes));
   if (given.size() != indexes.size()) Fail("weights and ngram_indexes differ in length");
-  const Value weights = Value::Constant(Tensor::FromDoubles(DType::kF64, {std::ssize(given)}, given));
-  return b.Scatter(scores, {x.dim(0)}, places, [&](const Indices& i, const Indices& r, Store& store) {
-    const Expr number = Cast(DType::kIndex, found(Join({i, r})));
-    store.mask = number >= 0;
-    store.indices = {i[0], Cast(DType::kIndex, columns({number}, store.mask))};
-    store.value = weights({number}, store.mask);
-    if (mode != "IDF") store.value = store.value + store.buffer(store.indices, store.mask);
-  });
+  const Value weights =
+      Value::Constant(Tensor::FromDoubles(DType::kF64, {std::ssize(given)}, given));
+  return b.Scatter(scores, {x.dim(0)}, places,
+                   [&](const Indices& i, const Indices& r, Store& store) {
+                     const Expr number = Cast(DType::kIndex, found(Join({i, r})));
+                     store.mask = number >= 0;
+                     store.indices = {i[0], Cast(DType::kIndex, columns({number}, store.mask))};
+                     store.value = weights({number}, store.mask);
+                     if (mode != "IDF")
+                       store.value = store.value + store.buffer(store.indices, store.mask);
+                   });
 }
 
 Value TfIdfVectorizer(Builder& b, const OperatorCall& call) {
@@ -118,8 +122,7 @@ Value TfIdfVectorizer(Builder& b, const OperatorCall& call) {
   for (int64_t n = 1; const Vocabulary& vocabulary : vocabularies) {
     const bool is_counted =
         n >= call.Get<int64_t>("min_gram_length") && n <= call.Get<int64_t>("max_gram_length");
-    if (is_counted && !vocabulary.empty())
-      scores = ScoreGrams(b, call, x, scores, vocabulary);
+    if (is_counted && !vocabulary.empty()) scores = ScoreGrams(b, call, x, scores, vocabulary);
     ++n;
   }
   scores = Converted(b, scores, DType::kF32);

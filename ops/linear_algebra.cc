@@ -180,7 +180,7 @@ constexpr int kColumns = 8;
 
 // Gaussian elimination with partial pivoting, which multiplies `determinant` by each pivot.
 Stmt Eliminate(const Value& matrix, const Expr& determinant) {
-  const Expr n = matrix.dim(0);
+  const Expr& n = matrix.dim(0);
   const Expr step = Axis("step", n);
   const Expr below = Axis("below", n - 1 - step);
   const Expr right = Axis("right", CeilDiv(n - 1 - step, kColumns));

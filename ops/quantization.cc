@@ -15,7 +15,7 @@ namespace {
 // for each slice along an axis, or for each block of that axis. An absent one is zero.
 Builder::Element Parameter(Builder& b, const OperatorCall& call, int input, const Value& x) {
   if (!call.has_input(input)) return [](const Indices&) { return 0; };
-  const Value parameter = call.input(input);
+  const Value& parameter = call.input(input);
   const std::string what = input == 1 ? "the scale" : "the zero point";
   if (parameter.size().AsInt() == 1 || (x.rank() < 2 && !call.has("axis"))) {
     const Expr only = OnlyElement(b, parameter, what);

@@ -124,7 +124,7 @@ Value Multinomial(Builder& b, const OperatorCall& call) {
   const Value& logits = call.input(0);
   RequireRank(logits, 2, "the logits");
   RequireFloat(logits, "the logits");
-  const Expr classes = logits.dim(1);
+  const Expr& classes = logits.dim(1);
   b.Require(classes > 0, "there are no classes to draw from");
   const DType type = TypeAttribute(call, "dtype", DType::kI32);
   if (type != DType::kI32 && type != DType::kI64) Fail("samples cannot be of type ", type);

@@ -86,9 +86,10 @@ Value AffineGrid(Builder& b, const OperatorCall& call) {
     for (int column = 0; column < rank; ++column) {
       const Expr& position = i[rank - column];
       const Expr& extent = size[rank + 1 - column];
-      const Expr normalized = Flag(call, "align_corners")
-                                  ? 1 - Cast(type, 2 * (extent - 1 - position)) / Cast(type, Max(extent - 1, 1))
-                                  : Cast(type, 2 * position + 1) / Cast(type, extent) - 1;
+      const Expr normalized =
+          Flag(call, "align_corners")
+              ? 1 - Cast(type, 2 * (extent - 1 - position)) / Cast(type, Max(extent - 1, 1))
+              : Cast(type, 2 * position + 1) / Cast(type, extent) - 1;
       sum = sum + Widen(theta({i[0], i.back(), column})) * normalized;
     }
     return Cast(theta.dtype(), sum);
@@ -109,7 +110,7 @@ Value DeformConv(Builder& b, const OperatorCall& call) {
   const int64_t groups = CountAttribute(call, "group", 1);
   const int64_t offset_groups = CountAttribute(call, "offset_group", 1);
   const Expr taps = Product(window.kernel);
-  const Expr channels = weights.dim(1);
+  const Expr& channels = weights.dim(1);
   const Expr filters = Divided(b, weights.dim(0), groups, "the filters");
   const Expr sharing = Divided(b, x.dim(1), offset_groups, "the channels");
   b.RequireEqual(x.dim(1), channels * groups, "the channels of the input and the weights");

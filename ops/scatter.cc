@@ -77,8 +77,8 @@ Value TensorScatter(Builder& b, const OperatorCall& call) {
   const int axis = NormalizeAxis(call.Get<int64_t>("axis", -2), cache.rank());
   if (axis == 0) Fail("the sequence axis cannot be that of the batch");
   RequireRank(update, cache.rank(), "the update");
-  const Expr length = update.dim(axis);
-  const Expr capacity = cache.dim(axis);
+  const Expr& length = update.dim(axis);
+  const Expr& capacity = cache.dim(axis);
   RequireShape(b, update, Replace(cache.shape(), axis, length), "the update");
   b.Require(length <= capacity, "{} entries do not fit a cache of {}", {length, capacity});
   if (call.has_input(2)) RequireShape(b, call.input(2), {cache.dim(0)}, "the write indices");

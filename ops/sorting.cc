@@ -202,8 +202,8 @@ Values TopK(Builder& b, const OperatorCall& call) {
 Values MergeRuns(Builder& b, const Values& lists, const Expr& fan, const Expr& k) {
   const Value& keys = lists[0];
   const Shape rows = Before(keys.shape(), -2);
-  const Expr runs = keys.dim(-2);
-  const Expr length = keys.dim(-1);
+  const Expr& runs = keys.dim(-2);
+  const Expr& length = keys.dim(-1);
   const Expr groups = b.AsDimension(CeilDiv(runs, fan));
   const Expr kept = b.AsDimension(Min(fan * length, k));
   const Shape shape = Join({rows, {groups, kept}});
@@ -265,7 +265,7 @@ Values TopKByMerging(Builder& b, const OperatorCall& call) {
 // The order of the slices of x[outer, slice, inner]. Stable sorts by each of their elements, from
 // the last to the first, make it lexicographic.
 Value SortSlices(Builder& b, const Value& x) {
-  const Expr n = x.dim(1);
+  const Expr& n = x.dim(1);
   return b.Serial(
       {}, {{DType::kI64, {n}}}, SortList::Temporaries(x.dtype(), n),
       [&](const Indices&, const Values& outputs, const Values& temporaries) {
@@ -295,7 +295,7 @@ Values Unique(Builder& b, const OperatorCall& call) {
       call.has("axis") ? call.input(0) : Reshaped(b, call.input(0), {call.input(0).size()});
   const int axis = NormalizeAxis(call.Get<int64_t>("axis", 0), x.rank());
   const Value slices = Reshaped(b, x, AroundAxis(b, x.shape(), axis));
-  const Expr n = x.dim(axis);
+  const Expr& n = x.dim(axis);
   const Value order = SortSlices(b, slices);
   const Value differs = b.Reduce({n}, {slices.dim(0), slices.dim(2)}, ExprKind::kOr,
                                  [&](const Indices& j, const Indices& r) {
@@ -308,7 +308,7 @@ Values Unique(Builder& b, const OperatorCall& call) {
       b.Call("NonZero", {b.Map({n}, [&](const Indices& j) { return differs(j) | Eq(j[0], 0); })});
   const Value runs = b.Scan({n}, 0, ExprKind::kAdd,
                             [&](const Indices& j) { return Cast(DType::kI64, differs(j)); });
-  const Expr count = starts.dim(1);
+  const Expr& count = starts.dim(1);
   Value firsts =
       b.Map({count}, [&](const Indices& i) { return order({AsIndex(starts({0, i[0]}))}); });
   Value inverse = Unsort(b, order, [&](const Expr& j) { return runs({j}); });

@@ -106,7 +106,7 @@ Value ConvTranspose(Builder& b, const OperatorCall& call) {
   const Expr channels = Divided(
       b, b.RequireEqual(x.dim(1), weights.dim(0), "the channels of the input and the weights"),
       groups, "the channels");
-  const Expr filters = weights.dim(1);
+  const Expr& filters = weights.dim(1);
   if (call.has_input(2)) RequireShape(b, call.input(2), {groups * filters}, "the bias");
 
   const Shape taps = Join({window.kernel, window.output});

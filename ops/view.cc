@@ -135,7 +135,9 @@ int64_t BlockSize(const OperatorCall& call) {
 Value DepthToSpace(Builder& b, const OperatorCall& call) {
   const Value& x = call.input(0);
   const int64_t k = BlockSize(call);
-  const Expr n = x.dim(0), h = x.dim(2), w = x.dim(3);
+  const Expr& n = x.dim(0);
+  const Expr& h = x.dim(2);
+  const Expr& w = x.dim(3);
   const Expr c = Divided(b, x.dim(1), k * k, "the channels");
   const Value blocks = Choice(call, "mode", {"DCR", "CRD"}) == "DCR"
                            ? Permuted(b, Reshaped(b, x, {n, k, k, c, h, w}), {0, 3, 4, 1, 5, 2})
@@ -146,7 +148,8 @@ Value DepthToSpace(Builder& b, const OperatorCall& call) {
 Value SpaceToDepth(Builder& b, const OperatorCall& call) {
   const Value& x = call.input(0);
   const int64_t k = BlockSize(call);
-  const Expr n = x.dim(0), c = x.dim(1);
+  const Expr& n = x.dim(0);
+  const Expr& c = x.dim(1);
   const Expr h = Divided(b, x.dim(2), k, "the height");
   const Expr w = Divided(b, x.dim(3), k, "the width");
   const Value blocks = Permuted(b, Reshaped(b, x, {n, c, h, k, w, k}), {0, 3, 5, 1, 2, 4});

@@ -18,7 +18,7 @@ namespace weft::python {
 namespace {
 
 namespace nb = nanobind;
-using namespace nb::literals;
+using nb::literals::operator""_a;
 using Code = nb::dlpack::dtype_code;
 
 constexpr int kLegacyDefaultStream = 1;  // As DLPack numbers it.

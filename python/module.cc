@@ -24,7 +24,7 @@ namespace weft::python {
 namespace {
 
 namespace nb = nanobind;
-using namespace nb::literals;
+using nb::literals::operator""_a;
 
 template <typename Work>
 auto WithoutGil(const Work& work) {

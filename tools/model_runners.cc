@@ -27,9 +27,11 @@ Runner CompileModel(const std::string& path, const ImportOptions& model,
   const std::shared_ptr<Session> session =
       OrFail(Session::Open(path, {model, compile, flags.load}));
   const vm::Signature* signature = OrFail(vm::FindSignature(session->executable(), flags.function));
-  return {*signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
+  return {*signature,
+          [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
             return OrFail(session->Run(feed, {signature->name, profile}));
-          }};
+          },
+          session->executable().target() == "cpu"};
 }
 
 absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, const Feed& feed,

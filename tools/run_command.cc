@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/error.h"
 #include "base/status.h"
+#include "tools/machine_limits.h"
 #include "tools/values/output_files.h"
 #include "tools/values/spec.h"
 
@@ -73,10 +74,12 @@ Runner RunCommand::LoadCompiled() const {
     Fail("--device=cuda, but ", model_, " was compiled with --target=", executable->target());
   }
   const vm::Signature* signature = OrFail(vm::FindSignature(*executable, flags_.function));
-  return {*signature, [executable, signature](const Feed& feed, Profile* profile) {
+  return {*signature,
+          [executable, signature](const Feed& feed, Profile* profile) {
             const std::vector<HostValue> inputs = OrFail(vm::OrderInputs(*signature, feed));
             return OrFail(executable->Call(inputs, {signature->name, profile}));
-          }};
+          },
+          executable->target() == "cpu"};
 }
 
 void RunCommand::Measure(const Runner& runner, const Feed& feed) const {
@@ -94,7 +97,11 @@ void RunCommand::Measure(const Runner& runner, const Feed& feed) const {
     const bool warm = ++made > static_cast<size_t>(repetition.warmup_runs);
     if (warm && calls.size() < kMostProfiles) calls.push_back(std::move(call));
   });
-  if (profile_) PrintText(FormatProfiles(calls));
+  if (profile_) {
+    std::optional<MachineLimits> limits;
+    if (runner.is_on_cpu) limits = MachineLimits::Measure(flags_.load.threads);
+    PrintText(FormatProfiles(calls, limits));
+  }
   if (!trace_.empty()) WriteOrPrint(trace_, FormatTrace(calls.back()));
 }
 

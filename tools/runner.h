@@ -17,6 +17,7 @@ namespace weft::tools {
 struct Runner {
   vm::Signature signature;
   std::function<std::vector<HostValue>(const Feed&, std::vector<vm::LaunchRecord>* profile)> call;
+  bool is_on_cpu = true;
 };
 
 // The flags of every tool that calls a model.

@@ -84,7 +84,8 @@ std::string FormatLatencies(std::vector<double> milliseconds) {
       total / static_cast<double>(milliseconds.size()));
 }
 
-std::string FormatProfiles(const std::vector<Profile>& calls) {
+std::string FormatProfiles(const std::vector<Profile>& calls,
+                           const std::optional<MachineLimits>& limits) {
   const std::vector<Row> rows = GroupLaunches(calls);
   const auto count = static_cast<double>(calls.size());
   double total_ns = 0;
@@ -93,14 +94,20 @@ std::string FormatProfiles(const std::vector<Profile>& calls) {
     total_ns += row.median_ns;
     name_width = std::max(name_width, static_cast<int>(row.first->kernel.size()));
   }
-  std::string text = absl::StrFormat("%10s %6s %8s %8s %7s  %-*s  %s\n", "ms", "%", "launches",
-                                     "GFLOP/s", "GB/s", name_width, "kernel", "nodes");
+  std::string text = limits ? limits->ToString() : "";
+  absl::StrAppendFormat(&text, "%10s %6s %8s %8s %7s %7s  %-*s  %s\n", "ms", "%", "launches",
+                        "GFLOP/s", "GB/s", "floor%", name_width, "kernel", "nodes");
   for (const Row& row : rows) {
     const double all_ns = std::max(row.median_ns, 1.0) * count;
-    absl::StrAppendFormat(&text, "%10.4f %6.1f %8g %8.1f %7.1f  %-*s  %s\n", row.median_ns / 1e6,
-                          100 * row.median_ns / std::max(total_ns, 1.0), row.launches / count,
-                          row.operations / all_ns, row.bytes / all_ns, name_width,
-                          row.first->kernel, absl::StrJoin(row.first->locations, ", "));
+    std::string share = "-";
+    if (limits) {
+      const double floor = limits->Floor(row.operations / row.launches, row.bytes / row.launches);
+      share = absl::StrFormat("%.0f", 100 * floor * row.launches / all_ns);
+    }
+    absl::StrAppendFormat(&text, "%10.4f %6.1f %8g %8.1f %7.1f %7s  %-*s  %s\n",
+                          row.median_ns / 1e6, 100 * row.median_ns / std::max(total_ns, 1.0),
+                          row.launches / count, row.operations / all_ns, row.bytes / all_ns, share,
+                          name_width, row.first->kernel, absl::StrJoin(row.first->locations, ", "));
   }
   absl::StrAppendFormat(&text, "%10.4f in %d kernels; medians of %d runs\n", total_ns / 1e6,
                         rows.size(), calls.size());

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "tools/machine_limits.h"
 #include "vm/executable.h"
 
 namespace weft::tools {
@@ -26,7 +28,9 @@ std::string FormatLatencies(std::vector<double> milliseconds);
 using Profile = std::vector<vm::LaunchRecord>;
 
 // A table of the kernels, slowest first, each with its median over the calls and its source nodes.
-std::string FormatProfiles(const std::vector<Profile>& calls);
+// With `limits`, it also says how near each comes to them.
+std::string FormatProfiles(const std::vector<Profile>& calls,
+                           const std::optional<MachineLimits>& limits);
 
 // Chrome's trace-event JSON, which Perfetto opens.
 std::string FormatTrace(const Profile& call);

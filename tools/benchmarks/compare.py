@@ -1,170 +1,154 @@
 #!/usr/bin/env python3
-"""Times Weft beside its peers, after checking its outputs against ONNX Runtime's.
+"""Times Weft beside its peers, after checking all outputs against unoptimized ONNX Runtime's.
 
-MODELS holds NAME.onnx and NAME.npz, as export.py writes them. Each engine runs in a process of its
-own, in alternating rounds, and the table gives the median of the rounds' medians.
+MODELS holds NAME.onnx and NAME.npz, as export.py writes them. The first engine is the one on trial.
 """
 
 import argparse
+import contextlib
+import dataclasses
 import math
-import multiprocessing
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from engines import ENGINES, Job
+from floor import floor_ms
+from race import (
+    TOLERANCE,
+    Contestant,
+    Result,
+    distance,
+    figure,
+    print_header,
+    print_row,
+    race,
+    reference_outputs,
+    speedup,
+)
 
-TOLERANCE = 1e-4
-WARMUP_RUNS = 3
-
-
-def load_feed(model: Path) -> dict[str, np.ndarray]:
-    return dict(np.load(model.with_suffix(".npz")))
-
-
-def onnxruntime_call(model: Path, threads: int) -> Callable[[], object]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = load_feed(model)
-    return lambda: session.run(None, feed)
+QUANTIZED = "_int8"  # NAME_int8 is made from NAME.
+QUANTIZED_SLACK = 1.1
 
 
-def openvino_call(model: Path, threads: int) -> Callable[[], object]:
-    import openvino
+@dataclass
+class Row:
+    model: str
+    threads: int
+    results: list[Result]
+    floor: float = math.nan
 
-    config = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "EXECUTION_MODE_HINT": "ACCURACY",
-        "INFERENCE_NUM_THREADS": threads,
+
+def measure(model: Path, folder: Path, options: argparse.Namespace) -> list[Row]:
+    expected = reference_outputs(model)
+    tolerance = TOLERANCE
+    if model.stem.endswith(QUANTIZED):
+        # Quantization amplifies last-bit differences, so what counts is the distance from f32.
+        original = reference_outputs(model.with_stem(model.stem.removesuffix(QUANTIZED)))
+        expected, tolerance = original, QUANTIZED_SLACK * distance(expected, original)
+    compiled = []
+    for name in options.engines:
+        with Contestant(name) as compiler:
+            compiler.compile(Job(model, folder))
+            compiled.append(compiler.result)
+    rows = []
+    for threads in options.threads:
+        job = Job(model, folder, threads)
+        with contextlib.ExitStack() as stack:
+            contestants = [stack.enter_context(Contestant(name)) for name in options.engines]
+            for contestant, result in zip(contestants, compiled, strict=True):
+                contestant.result = result = dataclasses.replace(result)
+                contestant.load(job)
+                if not result.failure:
+                    result.error = distance(contestant.outputs, expected)
+                    result.failure = (
+                        "" if result.error <= tolerance else f"off by {result.error:.1e}"
+                    )
+            race(contestants, options.rounds, options.seconds)
+        rows.append(Row(model.stem, threads, [contestant.result for contestant in contestants]))
+        if options.floor:
+            rows[-1].floor, limits = floor_ms(job)
+            print(f"{model.stem}, threads={threads}, {limits}", file=sys.stderr)
+    return rows
+
+
+def print_costs(rows: list[Row], engines: list[str]) -> None:
+    costs: dict[str, Callable[[Result], float]] = {
+        "Compile, s": lambda result: result.compile_s,
+        "Load and first result, s": lambda result: result.load_s,
+        "Peak memory, MB": lambda result: result.peak_mb,
     }
-    request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
-    feed = load_feed(model)
-    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)
+    for title, cost in costs.items():
+        print_header(title, *engines)
+        for row in rows:
+            print_row(row.model, *(figure(cost(result)) for result in row.results))
 
 
-PEERS = {"onnxruntime": onnxruntime_call, "openvino": openvino_call}
+def plot(rows: list[Row], engines: list[str], path: Path) -> None:
+    from matplotlib.figure import Figure
 
-
-def time_peer(peer: str, model: Path, threads: int, seconds: float) -> float:
-    call = PEERS[peer](model, threads)
-    for _ in range(WARMUP_RUNS):
-        call()
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while len(times) < 5 or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
-
-
-def reference_outputs(model: Path) -> dict[str, np.ndarray]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, load_feed(model)), strict=True))
-
-
-def in_own_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-class Weft:
-    """One compiled model, driven through the tools."""
-
-    def __init__(self, tools: Path, model: Path, folder: Path) -> None:
-        self.folder = folder
-        executable = folder / "model.weftx"
-        start = time.perf_counter()
-        subprocess.run([tools / "weft-compile", model, "-o", executable], check=True)
-        self.compile_seconds = time.perf_counter() - start
-        self.command = [tools / "weft-run", executable, f"--input=@{model.with_suffix('.npz')}"]
-
-    def run(self, *flags: str) -> str:
-        return subprocess.check_output([*self.command, *flags], text=True)
-
-    def error(self, expected: dict[str, np.ndarray]) -> float:
-        """The largest relative L2 error of any output."""
-        path = self.folder / "outputs.npz"
-        self.run(f"--output=@{path}")
-        actual = np.load(path)
-        errors = [np.linalg.norm(actual[k] - v) / np.linalg.norm(v) for k, v in expected.items()]
-        return float(np.max(errors))
-
-    def time(self, threads: int, seconds: float) -> float:
-        report = self.run("--benchmark", f"--threads={threads}", f"--benchmark-seconds={seconds}")
-        return float(re.findall(r"p50_ms=(\S+)", report)[0])
-
-
-def race(weft: Weft, model: Path, threads: int, options: argparse.Namespace) -> list[float]:
-    """Milliseconds for Weft, and then for each peer."""
-    rounds = [
-        [
-            weft.time(threads, options.seconds),
-            *(in_own_process(time_peer, p, model, threads, options.seconds) for p in options.peers),
-        ]
-        for _ in range(options.rounds)
-    ]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
-
-
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    canvas = Figure(figsize=(8, 1.2 + 0.3 * len(rows)), layout="constrained")
+    axes = canvas.subplots()
+    names = [row.model for row in rows]
+    bars = [speedup(row.results) for row in rows]
+    axes.bar_label(axes.barh(names, bars, color="#9ec5e8", label=engines[0]), fmt="%.2f", padding=3)
+    fastest = [bar * row.results[0].ms for bar, row in zip(bars, rows, strict=True)]
+    for i, (engine, marker) in enumerate(zip(engines[1:], "osD^v", strict=False), 1):
+        speeds = [best / row.results[i].ms for best, row in zip(fastest, rows, strict=True)]
+        axes.scatter(speeds, names, marker=marker, s=22, label=engine, zorder=3)
+    axes.axvline(1, color="grey", linewidth=0.8)
+    axes.set_xlabel(f"Speed relative to the fastest peer, with {rows[0].threads} threads")
+    axes.margins(x=0.08, y=0.01)
+    axes.invert_yaxis()
+    canvas.legend(loc="outside upper center", ncols=len(engines), frameon=False)
+    canvas.savefig(path, dpi=100)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, metavar="MODELS")
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every model there")
-    parser.add_argument("--tools", type=Path, default=Path(__file__).parents[2] / "bazel-bin/tools")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1, help="for each engine in each round")
+    default_engines = ["weft", "onnxruntime", "openvino"]
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=default_engines)
+    parser.add_argument("--threads", nargs="+", type=int, default=[2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.4, help="for each engine in each round")
+    parser.add_argument("--floor", action="store_true", help="also estimate the machine's floor")
+    parser.add_argument("--costs", action="store_true", help="also show compiling, loading, memory")
+    parser.add_argument("--plot", type=Path, metavar="FILE")
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_options()
     names = options.names or sorted(path.stem for path in options.models.glob("*.onnx"))
-    engines = [f"{engine}, ms" for engine in ["weft", *options.peers]]
-    header = ["Model", "Error", "Compile, s", "Threads", *engines, "Speed-up"]
-    print_row(*header)
-    print_row(*["---"] * len(header))
-    wrong = []
-    speedups = []
+    engines = options.engines
+    print_header("Latency, ms", "Threads", "Error", *engines, "Floor", "Speed-up")
+    rows: list[Row] = []
     for name in names:
-        model = options.models / f"{name}.onnx"
         with tempfile.TemporaryDirectory() as folder:
-            weft = Weft(options.tools, model, Path(folder))
-            error = weft.error(in_own_process(reference_outputs, model))
-            if not error <= TOLERANCE:
-                wrong.append(f"{name} ({error:.1e})")
-                continue
-            for threads in options.threads:
-                times = race(weft, model, threads, options)
-                speedups.append(min(times[1:]) / times[0])
-                facts = name, f"{error:.0e}", f"{weft.compile_seconds:.1f}", threads
-                print_row(*facts, *(f"{t:.3g}" for t in times), f"{speedups[-1]:.2f}")
-    if speedups:
-        mean = math.exp(statistics.mean(map(math.log, speedups)))
-        print(f"\nGeometric mean of the speed-ups over the fastest peer: {mean:.2f}")
-    if wrong:
-        sys.exit(f"Relative L2 error over {TOLERANCE}: {', '.join(wrong)}")
+            for row in measure(options.models / f"{name}.onnx", Path(folder), options):
+                rows.append(row)
+                times = map(figure, [*(result.ms for result in row.results), row.floor])
+                error = f"{row.results[0].error:.0e}"
+                print_row(name, row.threads, error, *times, f"{speedup(row.results):.2f}")
+    print()
+    for threads in options.threads:
+        mean = statistics.geometric_mean(speedup(r.results) for r in rows if r.threads == threads)
+        print(f"Geometric mean of the speed-ups, threads={threads}: {mean:.2f}")
+    last = [row for row in rows if row.threads == options.threads[-1]]
+    for row in last:
+        for engine, result in zip(engines, row.results, strict=True):
+            if result.failure:
+                print(f"{engine} fails on {row.model}: {result.failure.splitlines()[0]}")
+    if options.costs:
+        print_costs(last, engines)
+    if options.plot:
+        plot(last, engines, options.plot)
+    sys.exit(any(row.results[0].failure for row in rows))
 
 
 if __name__ == "__main__":

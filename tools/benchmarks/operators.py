@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from compare import Weft, print_row, time_peer
+from engines import Job
+from race import Contestant, print_header, print_row, race
 
 WORST_RATIO = 2
 # The sweep's sizes grow with the square of these, from about 2^14 elements to 2^20.
@@ -79,11 +80,17 @@ def node(name: str, *operands: Operand, outputs: int = 1, **attributes: Any) -> 
             for k, x in feed.items()
         ],
         [helper.make_empty_tensor_value_info(k) for k in results],
-        [onnx.numpy_helper.from_array(x.value, k) for k, x in named.items() if isinstance(x, Fixed)],
+        [
+            onnx.numpy_helper.from_array(x.value, k)
+            for k, x in named.items()
+            if isinstance(x, Fixed)
+        ],
     )
     # ONNX Runtime has no kernels for the latest versions of some older operators.
     opset = 23 if name in ("Attention", "RotaryEmbedding") else 21
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10), feed
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10
+    ), feed
 
 
 def resize(n: int, scale: float, **attributes: Any) -> Case:
@@ -155,41 +162,48 @@ CASES: dict[str, Callable[[int], Case]] = {
         "RotaryEmbedding", real(1, n // 64, n, 64), real(1, n, 32), real(1, n, 32)
     ),
     "SoftmaxCrossEntropyLoss": lambda n: node("SoftmaxCrossEntropyLoss", real(n, n), whole(n, n)),
+    "LSTM": lambda n: node(
+        "LSTM", real(n // 8, 1, 64), *(Fixed(real(1, 256, 64) / 8) for _ in "wr"), hidden_size=64
+    ),
     "RandomNormalLike": lambda n: node("RandomNormalLike", real(n, n)),
     "Multinomial": lambda n: node("Multinomial", real(1, n), sample_size=n * n),
 }
 
 
-def measure(case: Case, options: argparse.Namespace) -> tuple[float, float]:
+def save(case: Case, model: Path) -> None:
+    onnx.save(case[0], model)
+    np.savez(model.with_suffix(".npz"), allow_pickle=False, **case[1])
+
+
+def measure(case: Case, pair: list[Contestant], options: argparse.Namespace) -> list[float]:
     """Milliseconds for Weft and for ONNX Runtime."""
     with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "model.onnx"
-        onnx.save(case[0], model)
-        np.savez(model.with_suffix(".npz"), allow_pickle=False, **case[1])
-        return (
-            Weft(options.tools, model, Path(folder)).time(options.threads, options.seconds),
-            time_peer("onnxruntime", model, options.threads, options.seconds),
-        )
+        job = Job(Path(folder, "model.onnx"), Path(folder), options.threads)
+        save(case, job.model)
+        for contestant in pair:
+            contestant.compile(job)
+            contestant.load(job)
+            if contestant.result.failure:
+                sys.exit(f"{contestant.name}: {contestant.result.failure}")
+        race(pair, options.rounds, options.seconds)
+    return [contestant.result.ms for contestant in pair]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the names")
-    parser.add_argument("--tools", type=Path, default=Path(__file__).parents[2] / "bazel-bin/tools")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each engine and size")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.04, help="for each engine in each round")
     options = parser.parse_args()
-    header = ["Operator", "Small, ms", "Over ONNX Runtime", "Large, ms", "Over ONNX Runtime"]
-    print_row(*header)
-    print_row(*["---"] * len(header))
+    print_header("Operator", "Small, ms", "Over ONNX Runtime", "Large, ms", "Over ONNX Runtime")
     slow = []
-    for name, build in CASES.items():
-        if not re.search(options.pattern, name):
-            continue
-        times = [measure(build(side), options) for side in SIDES]
-        print_row(name, *(f"{weft:.3g} | {weft / peer:.2f}" for weft, peer in times))
-        if any(weft > WORST_RATIO * peer for weft, peer in times):
-            slow.append(name)
+    with Contestant("weft") as ours, Contestant("onnxruntime") as theirs:
+        for name in filter(re.compile(options.pattern).search, CASES):
+            times = [measure(CASES[name](side), [ours, theirs], options) for side in SIDES]
+            print_row(name, *(f"{weft:.3g} | {weft / peer:.2f}" for weft, peer in times))
+            if any(weft > WORST_RATIO * peer for weft, peer in times):
+                slow.append(name)
     if slow:
         sys.exit(f"Over {WORST_RATIO} times ONNX Runtime's time: {', '.join(slow)}")
 

@@ -10,6 +10,8 @@ import sys
 import torch
 from torch.onnx._internal.torchscript_exporter import symbolic_opset14
 
+# The older transformers would import this optional package, which needs the newer hub client.
+sys.modules["kernels"] = None  # type: ignore[assignment]
 sys.modules["torch.onnx.symbolic_opset14"] = symbolic_opset14
 torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
 

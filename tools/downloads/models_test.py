@@ -6,6 +6,7 @@ from pathlib import Path
 
 import models
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import weft
@@ -176,19 +177,31 @@ def test_piper(random):
     assert distance(*(pair.weft.run(None, noisy)[0] for _ in range(2))) > 0.01
 
 
-def spectrogram(sound):
+def log_spectrogram(sound):
     frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
-    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+    return np.log(np.abs(np.fft.rfft(frames * np.hanning(1024))) + 1e-5).ravel()
 
 
-def test_kokoro(random):
-    # Its calculation of phases is unstable, so only the length and the magnitudes are compared.
-    pair = Pair(models.from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+def test_kokoro(random, tmp_path):
+    model = models.from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     feed = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
         "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
         "speed": np.ones(1, np.float32),
     }
+    # It takes the phases of bins that hold only rounding noise, so no two engines agree closely.
+    pair = Pair(model)
     (ours,), (theirs,) = pair.weft.run(None, feed), pair.peer.run(None, feed)
     assert ours.shape == theirs.shape
-    assert distance(spectrogram(ours), spectrogram(theirs)) <= 0.1
+    assert np.corrcoef(log_spectrogram(ours), log_spectrogram(theirs))[0, 1] > 0.9
+
+    # With noise in place of that analysis, all the rest must match.
+    proto = onnx.load(model)
+    (stft,) = (node for node in proto.graph.node if node.op_type == "STFT")
+    proto.graph.node.remove(stft)
+    bins = random.normal(0, 0.1, (1, ours.size // 5 + 1, 11, 2)).astype(np.float32)
+    proto.graph.input.append(
+        onnx.helper.make_tensor_value_info(stft.output[0], onnx.TensorProto.FLOAT, bins.shape)
+    )
+    onnx.save(proto, tmp_path / "stable.onnx")
+    Pair(tmp_path / "stable.onnx").check(feed | {stft.output[0]: bins})

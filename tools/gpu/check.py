@@ -1,9 +1,10 @@
 """Checks and times Weft on this machine's GPU. run.sh starts it inside an unpacked bundle."""
 
 import argparse
+import contextlib
+import math
 import os
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -11,15 +12,26 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
-from compare import TOLERANCE, in_own_process, print_row, reference_outputs
+from engines import Job
+from race import (
+    TOLERANCE,
+    Contestant,
+    distance,
+    figure,
+    print_header,
+    print_row,
+    race,
+    reference_outputs,
+    speedup,
+)
 
 TOOLS = Path("wrappers")
 MODELS = Path("models")
+COMPILED = Path("compiled")
 CORES = len(os.sched_getaffinity(0))
 SCHEDULES = [TOOLS / "cuda_test", "--gtest_filter=*MatchTheCpu*", "--gtest_brief=1"]
 PYTHON_TESTS = [TOOLS / "python3", "-m", "pytest", "-q", "python/tests/gpu_test.py"]
-PEERS = ["eager", "compiled", "onnxruntime"]
+ENGINES = ["weft-run", "torch", "torch.compile", "onnxruntime"]
 Command = Sequence[str | Path]
 
 
@@ -82,65 +94,35 @@ def sanitizer() -> bool:
         return all(list(pool.map(check, ["memcheck", "racecheck", "synccheck"])))
 
 
-def prepare(name: str) -> tuple[Command, float]:
-    """Exports and compiles a model. Gives the command that runs it, and its relative L2 error."""
-    model = MODELS / f"{name}.onnx"
-    if not model.exists():
-        run([sys.executable, "tools/benchmarks/export.py", MODELS, name]).check_returncode()
-    executable, outputs = model.with_suffix(".weftx"), model.with_suffix(".out.npz")
-    subprocess.check_call([TOOLS / "weft-compile", model, "--target=cuda", "-o", executable])
-    command: Command = [TOOLS / "weft-run", executable, f"--input=@{model.with_suffix('.npz')}"]
-    subprocess.check_call([*command, f"--output=@{outputs}"])
-    actual = np.load(outputs)
-    expected = in_own_process(reference_outputs, model).items()
-    errors = [np.linalg.norm(actual[k] - v) / np.linalg.norm(v) for k, v in expected]
-    return command, float(np.max(errors))
-
-
-class Peer:
-    """A process of peer.py, which loads at once and then times itself on request."""
-
-    def __init__(self, engine: str, name: str) -> None:
-        command = [sys.executable, "tools/gpu/peer.py", engine, str(MODELS / f"{name}.onnx")]
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1)
-
-    def read(self) -> float:
-        assert self.process.stdout
-        return float(self.process.stdout.readline() or "nan")
-
-    def time(self) -> float:
-        if self.process.poll() is None:
-            print(file=self.process.stdin)
-        return self.read()
-
-
-def time_weft(command: Command) -> float:
-    result = run([*command, "--benchmark", "--benchmark_seconds=0.3"])
-    return float(re.findall(r"p50_ms=(\S+)", result.stdout)[0])
-
-
 def benchmark(names: list[str], rounds: int) -> bool:
-    with ThreadPoolExecutor() as pool:
-        # PyTorch's peers build their own models, and take the longest to get ready.
-        peers = [[Peer(engine, name) for engine in PEERS[:2]] for name in names]
-        prepared = list(pool.map(prepare, names))
-    for name, some in zip(names, peers, strict=True):
-        some += [Peer(engine, name) for engine in PEERS[2:]]
-    for some in peers:
-        for peer in some:
-            peer.read()
-    header = ["Model", "Error", *(f"{engine}, ms" for engine in ["weft", *PEERS]), "Speed-up"]
-    print_row(*header)
-    print_row(*["---"] * len(header))
-    for name, (command, error), some in zip(names, prepared, peers, strict=True):
-        samples = [[time_weft(command), *(peer.time() for peer in some)] for _ in range(rounds)]
-        times = [statistics.median(column) for column in zip(*samples, strict=True)]
-        speedup = np.nanmin(times[1:]) / times[0]
-        print_row(name, f"{error:.0e}", *(f"{t:.3f}" for t in times), f"{speedup:.2f}")
-        for peer in some:
-            peer.process.communicate()
-    return all(error <= TOLERANCE for _, error in prepared)
+    def export(name: str) -> None:
+        if not (MODELS / f"{name}.onnx").exists():
+            run([sys.executable, "tools/benchmarks/export.py", MODELS, name]).check_returncode()
+
+    def prepare(name: str, engine: str) -> Contestant:
+        job = Job(MODELS / f"{name}.onnx", COMPILED, target="cuda", tools=TOOLS)
+        contestant = stack.enter_context(Contestant(engine))
+        contestant.compile(job)
+        contestant.load(job)
+        return contestant
+
+    COMPILED.mkdir(exist_ok=True)
+    good = True
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(names) * len(ENGINES)) as pool:
+        list(pool.map(export, names))
+        pending = [[pool.submit(prepare, name, engine) for engine in ENGINES] for name in names]
+        references = list(pool.map(reference_outputs, (MODELS / f"{x}.onnx" for x in names)))
+        fields = [[future.result() for future in row] for row in pending]
+        print_header("Latency, ms", "Error", *ENGINES, "Speed-up")
+        for name, expected, contestants in zip(names, references, fields, strict=True):
+            race(contestants, rounds, seconds=0.2)
+            results = [contestant.result for contestant in contestants]
+            error = math.inf if results[0].failure else distance(contestants[0].outputs, expected)
+            good &= error <= TOLERANCE
+            times = (figure(result.ms) for result in results)
+            print_row(name, f"{error:.0e}", *times, f"{speedup(results):.2f}")
+        print(*{f"{c.name}: {c.result.failure}" for f in fields for c in f if c.result.failure})
+    return good
 
 
 def main() -> None:

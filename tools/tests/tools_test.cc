@@ -162,6 +162,7 @@ TEST_F(ToolsTest, Measures) {
 
   const std::string profile = Succeed(run + " --profile --benchmark-seconds=0");
   EXPECT_MENTIONS(profile, "adder");
+  EXPECT_MENTIONS(profile, "limits: gflops=");
   EXPECT_MENTIONS(profile, "medians of 5 runs");
 
   EXPECT_EQ(Succeed(run + " --trace=trace.json"), kResults);
