@@ -204,11 +204,17 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
   // Packed weights lie in the order of their use, so the next piece follows this one.
   const Expr piece_size = (call.segments.empty() ? call.run.extent : covered) * width_;
   const bool is_cold = product_.right.buffer().is_literal();
-  call.prefetch_size = is_cold ? CeilDiv(piece_size, tiles) : 0;
+  const Expr share = Local("prefetch_share", DType::kIndex);
+  call.prefetch_size = is_cold ? share : 0;
+  // A division for each tile would show where the depth is short.
+  const auto for_each_tile = [&](Block body) {
+    return For(step, {Assign(share, is_cold ? CeilDiv(piece_size, tiles) : 0),
+                      For(tile, std::move(body))});
+  };
   call.prefetch = {call.right.buffer,
                    right_offset + (is_cold ? piece_size + tile * call.prefetch_size : 0) * dot_};
 
-  if (StoresInPlace(first_row, call)) return {For(step, {For(tile, {CallTile(call, *machine_)})})};
+  if (StoresInPlace(first_row, call)) return {for_each_tile({CallTile(call, *machine_)})};
 
   // Stores that run down the columns need more rows at once than a tile has.
   const Store& store = stage_.stores[0];
@@ -225,7 +231,7 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
     per_tile.push_back(
         If(Eq(step, Product(step_extents) - 1), Epilogue(sums, sum_row, first_row, call.rows)));
   }
-  Block block = {Allocate(sums, MemorySpace::kStack), For(step, {For(tile, std::move(per_tile))})};
+  Block block = {Allocate(sums, MemorySpace::kStack), for_each_tile(std::move(per_tile))};
   if (stores_by_block) {
     const Expr block_row = first_tile * tile_rows_;
     Append(block, Epilogue(sums, 0, block_row, Min(tiles * tile_rows_, rows_ - block_row)));

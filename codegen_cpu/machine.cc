@@ -10,6 +10,7 @@
 #include "codegen_llvm/compile.h"
 #include "codegen_llvm/emitter.h"
 #include "codegen_llvm/machine_spec.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/TargetParser/Host.h"
@@ -118,7 +119,11 @@ class CpuEmitter final : public codegen::Emitter {
       operands[i] = b_.CreateBitCast(operands[i], signature->getParamType(i));
     }
     llvm::Value* products = b_.CreateIntrinsic(id, {}, operands);
-    return {has_sum ? products : b_.CreateAdd(products, arguments[0])};
+    if (has_sum) return {products};
+    // Were LLVM to see the sum, it would regroup those of several steps, and run out of registers.
+    auto* opaque = llvm::InlineAsm::get(llvm::FunctionType::get(types[0], types, false), "", "=v,0",
+                                        /*hasSideEffects=*/false);
+    return {b_.CreateCall(opaque, b_.CreateAdd(products, arguments[0]))};
   }
 
   void DefineEntryPoint(const LoopFunction& function) override {

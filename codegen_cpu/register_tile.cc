@@ -16,6 +16,8 @@ namespace {
 constexpr int kCacheLineBytes = 64;
 // Each row takes a general register for its address.
 constexpr int kMostRows = 8;
+// Two units that each take four cycles for a multiply-add.
+constexpr int kSumsInFlight = 8;
 constexpr int kShortRun = 7;  // Such a run is unrolled whole.
 
 Expr Parameter(const std::string& name) { return Local(name, DType::kIndex); }
@@ -128,27 +130,35 @@ class TileBuilder {
       left_start = left_start + segment * level.left_stride;
       right_start = right_start + segment * level.right_stride;
     }
-    std::vector<Expr> sums;
-    std::vector<Expr> earlier;
+    // A small tile would wait for its own sums, so its steps take turns at several sets of them.
+    const int sets =
+        call_.dot_length > 1 ? 1 : std::clamp(kSumsInFlight / (rows * vectors), 1, unroll_);
+    std::vector<Tuple> sums(sets);
+    Tuple earlier;
     std::vector<Store> stores;
     for (int r = 0; r < rows; ++r) {
       for (int v = 0; v < vectors; ++v) {
         const Expr offset = sums_stride_ * r + v * call_.lanes + lane;
-        sums.push_back(Local(absl::StrCat("sum", r, "_", v), call_.type, call_.lanes));
+        Expr total;
+        for (int set = 0; set < sets; ++set) {
+          const Expr sum = Local(absl::StrCat("sum", set, "_", r, "_", v), call_.type, call_.lanes);
+          sums[set].push_back(sum);
+          total = set == 0 ? sum : total + sum;
+        }
         earlier.push_back(sums_({offset}));
-        stores.push_back({sums_, {offset}, sums.back()});
+        stores.push_back({sums_, {offset}, total});
       }
     }
-    const auto step = [&](const Expr& k) {
-      std::vector<Expr> next;
+    const auto step = [&](const Expr& k, const Tuple& own) {
+      Tuple next;
       for (int r = 0; r < rows; ++r) {
         const Expr left = left_[r]({left_start + k * left_stride_});
         for (int v = 0; v < vectors; ++v) {
           const Expr right = right_({right_start + k * right_stride_ + v * call_.lanes + lane});
-          next.push_back(MultiplyAdd(left, right, sums[next.size()]));
+          next.push_back(MultiplyAdd(left, right, own[next.size()]));
         }
       }
-      return AssignAll(sums, next);
+      return AssignAll(own, next);
     };
 
     const Expr iteration = Axis("iteration", length_ / unroll_);
@@ -159,15 +169,16 @@ class TileBuilder {
           Prefetch({prefetch_, fetched + i * kCacheLineBytes / ByteWidth(call_.type)}));
     }
     unrolled.push_back(Assign(fetched, fetched + prefetch_stride_));
-    for (int i = 0; i < unroll_; ++i) unrolled.push_back(step(iteration * unroll_ + i));
+    for (int i = 0; i < unroll_; ++i)
+      unrolled.push_back(step(iteration * unroll_ + i, sums[i % sets]));
     const Expr rest = Axis("rest", length_ % unroll_);
     Block run = {For(iteration, std::move(unrolled))};
     if (rest.is(ExprKind::kConstant) || rest.extent().AsInt() != 0) {
-      run.push_back(For(rest, {step(length_ / unroll_ * unroll_ + rest)}));
+      run.push_back(For(rest, {step(length_ / unroll_ * unroll_ + rest, sums[0])}));
     }
-    Block body = {If(Eq(accumulates_, 0), {AssignAll(sums, std::vector<Expr>(sums.size(), 0))},
-                     {AssignAll(sums, earlier)}),
-                  Assign(fetched, 0)};
+    Block body = {Assign(fetched, 0)};
+    for (const Tuple& set : sums) body.push_back(AssignAll(set, Tuple(set.size(), 0)));
+    body.push_back(If(Ne(accumulates_, 0), {AssignAll(sums[0], earlier)}));
     Append(body, Nest(segments, std::move(run)));
     body.push_back(WriteAll(std::move(stores)));
     return Function(absl::StrCat(rows, "x", vectors), std::move(body));

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kShortInnerAxis = 9;
 constexpr int64_t kShortestVectorRun = 8;
+constexpr int kInterleavedChains = 4;
 
 Stmt WriteSlice(std::vector<Store> stores, const Slice& slice) {
   for (Store& store : stores) store = slice(std::move(store));
@@ -27,9 +28,55 @@ int UnrollFor(const Stage& stage) {
              : 4;
 }
 
-// Lanes are points of the last axis, each with its own state. This serves a Map, a Scan, a Scatter,
-// and a Reduce across rows.
+bool HasLongChain(const Stage& stage) {
+  return stage.stores.size() < kInterleavedChains &&
+         std::ranges::any_of(
+             Subexpressions(ExprsOf(stage)),
+             [](const Expr& x) {
+               return x.type() == DType::kF32 &&
+                      (x.is(ExprKind::kExp) || x.is(ExprKind::kTanh) || x.is(ExprKind::kErf));
+             });
+}
+
+// A Map, or a Scatter whose every step stores a contiguous run. A processor overlaps few chains as
+// long as exp's by itself, so those go several to a statement, from two rows if one is short.
+Block StoreVectors(const Stage& stage, const CpuMachine& machine) {
+  std::vector<Expr> outer = stage.axes;
+  const Expr axis = outer.back();
+  outer.pop_back();
+  const int lanes = LanesFor(axis, machine);
+  const bool interleaves = HasLongChain(stage);
+  const bool is_short = stage.stores.size() == 1 && axis.extent().AsInt() &&
+                        Proves(axis.extent() <= kInterleavedChains * lanes);
+  const int chains = interleaves || is_short ? kInterleavedChains / std::ssize(stage.stores) : 1;
+  std::vector<Store> stores = stage.stores;
+  if (stage.inner_axes.empty() && !outer.empty() && interleaves &&
+      Proves(2 * axis.extent() <= chains * lanes)) {
+    const Expr row = std::exchange(outer.back(), Axis("pair", CeilDiv(outer.back().extent(), 2)));
+    stores.clear();
+    for (const Expr& at : {2 * outer.back(), Min(2 * outer.back() + 1, row.extent() - 1)}) {
+      for (const Store& store : stage.stores) {
+        MapExprs(stores.emplace_back(store), Substituter({{row, at}}));
+      }
+    }
+  }
+  outer.insert(outer.end(), stage.inner_axes.begin(), stage.inner_axes.end());
+  return Nest(outer, VectorLoop(axis, lanes, chains, [&](std::span<const Slice> slices) {
+                std::vector<Store> all;
+                for (const Slice& slice : slices) {
+                  std::ranges::transform(stores, std::back_inserter(all), std::cref(slice));
+                }
+                return Block{WriteAll(std::move(all))};
+              }));
+}
+
+// Lanes are points of the last axis, each with its own state. This serves any stage but a Serial.
 Block AcrossLastAxis(const Stage& stage, const CpuMachine& machine) {
+  if (stage.accumulators.empty() && !stage.axes.empty() &&
+      (stage.inner_axes.empty() ||
+       StrideOf(stage.stores[0].indices[0], stage.axes.back()) == Expr(1))) {
+    return StoreVectors(stage, machine);
+  }
   std::vector<Expr> outer = stage.axes;
   const Expr axis = outer.empty() ? 0 : outer.back();
   if (!outer.empty()) outer.pop_back();

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t kStepsPerTask = 4096;
 constexpr int64_t kVectorsPerRun = 4;
+// Each step of a Scatter lands elsewhere, so a run has to be long enough for prefetching.
+constexpr int64_t kScatteredRun = 1024;
 
 }  // namespace
 
@@ -37,6 +39,9 @@ Kernel CutIntoTasks(Stage stage, const CpuMachine& machine) {
     int64_t length = static_cast<int64_t>(std::bit_floor(
         static_cast<uint64_t>(std::max<int64_t>(kStepsPerTask / std::max<int64_t>(steps, 1), 1))));
     if (has_vectors || *axis == transposed) length = std::max(length, lanes * kVectorsPerRun);
+    if (has_vectors && !stage.inner_axes.empty() && stage.accumulators.empty()) {
+      length = std::max(length, kScatteredRun);
+    }
     const Expr& extent = axis->extent();
     const bool is_whole = extent.bounds().upper < 2 * length || *axis == sliding;
     if (*axis != transposed)

@@ -81,6 +81,7 @@ class Emitter {
     std::optional<int64_t> stride;
     llvm::Value* runtime_stride = nullptr;
     llvm::Value* offsets = nullptr;
+    bool is_often_contiguous = false;  // Of `offsets`.
     int alignment = 1;
     llvm::Value* scalar_mask = nullptr;  // Null if true, as is the next.
     llvm::Value* vector_mask = nullptr;
@@ -104,6 +105,7 @@ class Emitter {
   llvm::Value* Broadcast(llvm::Value* value, int lanes);
   llvm::Value* Emit(const Expr& x);
   llvm::Value* Emit(const Expr& x, int lanes) { return Broadcast(Emit(x), lanes); }
+  std::vector<Expr> EmitInTurns(std::vector<Expr> roots);
   llvm::Value* EmitNode(const Expr& x);
   llvm::Value* EmitVariable(const Expr& x);
   llvm::Value* EmitCheck(const Expr& check);

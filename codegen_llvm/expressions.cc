@@ -9,6 +9,7 @@
 #include "codegen_llvm/emitter.h"
 #include "codegen_llvm/math.h"
 #include "codegen_llvm/narrow_floats.h"
+#include "ir/traverse.h"
 
 namespace weft::codegen {
 namespace {
@@ -18,6 +19,8 @@ using llvm::CmpInst;
 using llvm::ConstantFP;
 using llvm::ConstantInt;
 namespace intrinsic = llvm::Intrinsic;
+
+constexpr size_t kMostInterleaved = 4;  // More would not fit the registers.
 
 bool IsNarrowFloat(DType type) { return IsFloat(type) && BitWidth(type) < 32; }
 
@@ -53,6 +56,34 @@ llvm::Value* Emitter::Emit(const Expr& x) {
   if (const auto known = memo_.find(x); known != memo_.end()) return known->second;
   llvm::Value* value = EmitNode(x);
   return memo_[x] = value;
+}
+
+// If the roots call inline math, emits one step of each in turn, so that their latencies overlap.
+// Gives the expressions under which their values are then known.
+std::vector<Expr> Emitter::EmitInTurns(std::vector<Expr> roots) {
+  if (spec_.is_gpu || roots.size() < 2 || roots.size() > kMostInterleaved) return roots;
+  bool has_math = false;
+  const ExprMapper expand = BottomUp([&](const Expr& x) {
+    const auto expansion = x.kind() >= kExp ? ExpandMath(x) : std::nullopt;
+    if (!expansion || !Proves(!expansion->out_of_range)) return x;
+    has_math = true;
+    return expansion->value;
+  });
+  std::ranges::transform(roots, roots.begin(), expand);
+  if (!has_math) return roots;
+  std::vector<std::vector<Expr>> chains;
+  size_t longest = 0;
+  for (const Expr& root : roots) {
+    std::vector<Expr>& chain = chains.emplace_back(Subexpressions({&root, 1}));
+    std::erase_if(chain, [](const Expr& x) { return x.lanes() == 1 || !IsFloat(x.type()); });
+    longest = std::max(longest, chain.size());
+  }
+  for (size_t step = 0; step < longest; ++step) {
+    for (const std::vector<Expr>& chain : chains) {
+      if (step < chain.size()) Emit(chain[step]);
+    }
+  }
+  return roots;
 }
 
 llvm::Value* Emitter::EmitNode(const Expr& x) {

@@ -195,6 +195,8 @@ Emitter::Access Emitter::Locate(const Value& buffer, const Expr& offset, const E
   access.pointer = PointerTo(buffer, whole_fits ? Expr(0) : sum.uniform);
   const Expr& offsets = whole_fits ? offset : sum.varying;
   access.offsets = whole_fits || FitsI32(offsets) ? EmitI32(offsets) : Emit(offsets);
+  // Such as those of a reflection or a repetition, which jump only now and then.
+  access.is_often_contiguous = !sum.varying.has_loads();
   return access;
 }
 

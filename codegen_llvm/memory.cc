@@ -146,7 +146,15 @@ llvm::Value* Emitter::Load(const Access& access) {
     };
     return try_stride(1, [&] { return try_stride(0, gather); });
   }
-  if (!access.stride) return gather();
+  if (!access.stride) {
+    if (!access.is_often_contiguous) return gather();
+    llvm::Value* first = b_.CreateExtractElement(access.offsets, uint64_t{0});
+    llvm::Value* run =
+        b_.CreateAdd(Broadcast(first, lanes), b_.CreateStepVector(access.offsets->getType()));
+    simpler.pointer = b_.CreateGEP(MemoryType(access.buffer.dtype()), access.pointer, first);
+    return Branch(AnyLane(b_.CreateICmpNE(access.offsets, run)), gather,
+                  [&] { return LoadContiguous(simpler); });
+  }
   const int64_t stride = *access.stride;
   if (stride == 1) return LoadContiguous(access);
   if (stride == -1) return b_.CreateVectorReverse(LoadContiguous(Reversed(access)));
@@ -173,10 +181,13 @@ llvm::Value* Emitter::Load(const Access& access) {
 
 void Emitter::EmitStores(const std::vector<Store>& stores) {
   std::vector<std::pair<Access, llvm::Value*>> writes;
+  std::vector<Expr> values;
+  for (const Store& store : stores) values.push_back(Cast(store.buffer.dtype(), store.value));
+  values = EmitInTurns(std::move(values));
   for (const Store& store : stores) {
     const Expr offset = FlatOffset(store.buffer.shape(), store.indices);
     const int lanes = std::max({offset.lanes(), store.value.lanes(), store.mask.lanes()});
-    llvm::Value* value = Emit(Cast(store.buffer.dtype(), store.value), lanes);
+    llvm::Value* value = Emit(values[writes.size()], lanes);
     if (store.buffer.dtype() == DType::kBool)
       value = b_.CreateZExt(value, TypeOf(DType::kU8, lanes));
     writes.emplace_back(Locate(store.buffer, offset, store.mask, lanes), value);

@@ -41,6 +41,11 @@ bool KeepsOperandsPlain(const Stage& before, const Stage& after, Weight weight, 
   if (!old_product) return true;
   const auto product = AsContraction(after);
   if (!product) return false;
+  // Narrow integers stay as they are stored.
+  if (DotLength(*old_product, costs) > 1) {
+    return DotLength(*product, costs) > 1 && product->left.operand(0).is(ExprKind::kLoad) &&
+           AsStridedLoad(product->left, after);
+  }
   const auto reads_buffer = [&](const Expr& factor) {
     return std::ranges::any_of(Collect(factor, ExprKind::kLoad),
                                [&](const Expr& load) { return load.buffer() == buffer; });

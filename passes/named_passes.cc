@@ -20,6 +20,7 @@
 #include "passes/split_reductions.h"
 #include "passes/spread_sorts.h"
 #include "passes/stream_softmax.h"
+#include "passes/transpose_gathers.h"
 #include "passes/use_winograd.h"
 
 namespace weft {
@@ -42,6 +43,7 @@ std::span<const NamedPass> NamedPasses() {
       {"split_reductions", SplitReductions},
       {"spread_sorts", SpreadSorts},
       {"stream_softmax", StreamSoftmax},
+      {"transpose_gathers", TransposeGathers},
       {"use_winograd", UseWinograd},
   };
   return kPasses;
