@@ -21,6 +21,7 @@ namespace {
 struct Step {
   int lowest_level;
   const char* pass;
+  bool CompileOptions::* only_if = nullptr;
 };
 
 constexpr Step kPipeline[] = {
@@ -28,12 +29,13 @@ constexpr Step kPipeline[] = {
     {2, "narrow_products"},     {1, "eliminate_common_subexpressions"},
     {0, "eliminate_dead_code"}, {1, "fold_constants"},
     {1, "inline_maps"},         {2, "narrow_broadcasts"},
-    {1, "hoist_weights"},       {2, "attach_epilogues"},
-    {2, "choose_layouts"},      {2, "transpose_gathers"},
-    {2, "merge_products"},      {3, "stream_softmax"},
-    {2, "split_reductions"},    {3, "use_winograd"},
-    {1, "pack_operands"},       {1, "eliminate_dead_code"},
-    {1, "hoist_weights"},       {3, "fuse_tiles"},
+    {1, "hoist_weights"},       {0, "demote_i64", &CompileOptions::demote_i64},
+    {2, "attach_epilogues"},    {2, "choose_layouts"},
+    {2, "transpose_gathers"},   {2, "merge_products"},
+    {3, "stream_softmax"},      {2, "split_reductions"},
+    {3, "use_winograd"},        {1, "pack_operands"},
+    {1, "eliminate_dead_code"}, {1, "hoist_weights"},
+    {3, "fuse_tiles"},
 };
 
 std::unique_ptr<Target> MakeTarget(const CompileOptions& options) {
@@ -88,14 +90,15 @@ absl::StatusOr<vm::Parts> CompileToParts(Module module, const CompileOptions& op
     }
     const std::unique_ptr<Target> target = MakeTarget(options);
     OrFail(Verify(module));
-    for (const auto& [lowest_level, pass] : kPipeline) {
+    for (const auto& [lowest_level, pass, only_if] : kPipeline) {
+      if (only_if != nullptr && !(options.*only_if)) continue;
       if (options.optimization_level >= lowest_level) RunPass(module, pass, *target, options);
     }
     WithContext("after optimization", [&] { OrFail(Verify(module)); });
     const std::unique_ptr<Target> host =
         options.target == "cpu" ? nullptr : MakeCpuTarget(options.cpu);
     vm::Parts parts;
-    Observe("emit", module, options, [&] {
+    Observe(kEmitStep, module, options, [&] {
       parts = EmitExecutable(module, *target, host ? *host : *target, options.target, options.dump);
     });
     return parts;

@@ -13,6 +13,9 @@
 
 namespace weft {
 
+// What CompileOptions::after_pass is told last, once code is generated.
+inline constexpr char kEmitStep[] = "emit";
+
 struct CompileOptions {
   std::string target = "cpu";
   std::string cpu;  // An LLVM processor name. By default, this machine's.
@@ -20,6 +23,7 @@ struct CompileOptions {
   int optimization_level = 3;
   bool assume_shapes = true;
   bool exact_math = false;             // Turns off rewrites that trade rounding error for speed.
+  bool demote_i64 = false;             // Stores in 32 bits the integers that are proved to fit.
   const Registry* registry = nullptr;  // By default, the standard operators.
 
   // Optional observers.

@@ -156,15 +156,16 @@ class VariantSession final : public Session {
 
 absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& options) {
   return Catch([&] {
-    if (path.ends_with(".onnx") || path.ends_with(".onnxtxt")) {
+    if (path.ends_with(".onnx") || path.ends_with(".onnxtxt") || path.ends_with(".mlir")) {
       return OrFail(ImportOnnxFile(path, options));
     }
     if (path.ends_with(".weftx")) Fail(path, ": it is a compiled executable, not a model");
-    if (path.ends_with(".mlir")) Unsupported(path, ": models in MLIR are not supported");
     if (!path.ends_with(".weft")) {
-      return WithContext("read as binary ONNX, since it is not named .onnxtxt, .weft or .weftx",
-                         [&] { return OrFail(ImportOnnxFile(path, options)); });
+      return WithContext(
+          "read as binary ONNX, since it is not named .onnxtxt, .mlir, .weft or .weftx",
+          [&] { return OrFail(ImportOnnxFile(path, options)); });
     }
+    if (options.weights_as_inputs) Unsupported(path, ": only ONNX models have named weights");
     if (!options.input_types.empty() || !options.dimensions.empty()) {
       Unsupported(path, ": shapes can be fixed only when a model is imported from ONNX");
     }

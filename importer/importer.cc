@@ -1,5 +1,6 @@
 #include "importer/importer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -105,6 +106,28 @@ class InputTyper {
   std::set<std::string> used_;
 };
 
+bool IsWeight(const onnx::TensorProto& initializer) {
+  constexpr double kLongestListOfSizes = 2 * kMaxRank;
+  const std::optional<DType> type = DTypeFromOnnx(initializer.data_type());
+  if (!type || type == DType::kString) return false;
+  double count = 1;
+  for (int64_t extent : initializer.dims())
+    count *= static_cast<double>(std::max<int64_t>(extent, 0));
+  const bool may_hold_sizes = type == DType::kI64 || type == DType::kI32;
+  return count > (may_hold_sizes ? kLongestListOfSizes : 1);
+}
+
+void AddWeightParameters(const onnx::GraphProto& graph, Function& main) {
+  for (const onnx::TensorProto& weight : graph.initializer()) {
+    if (!IsWeight(weight) || std::ranges::count(main.parameter_names, weight.name()) > 0) continue;
+    const Type type = {static_cast<DType>(weight.data_type()),
+                       {weight.dims().begin(), weight.dims().end()}};
+    main.parameter_names.push_back(weight.name());
+    main.body.parameters.emplace_back(type, weight.name());
+    std::erase(main.default_names, weight.name());
+  }
+}
+
 // Fills in the parameters of `main` and its defaults.
 void ImportSignature(const onnx::ModelProto& model, const ImportOptions& options, Function& main) {
   const onnx::GraphProto& graph = model.graph();
@@ -169,7 +192,9 @@ Module Import(const Source& source, const ImportOptions& options) {
 
   Module module = {.metadata = Metadata(source.model())};
   Function& main = module.functions.emplace_back();
+  main.name = source.function_name();
   ImportSignature(source.model(), options, main);
+  if (options.weights_as_inputs) AddWeightParameters(source.model().graph(), main);
   std::map<std::string, Value> inputs;
   for (const Value& parameter : main.body.parameters) inputs[parameter.label()] = parameter;
   Builder b(registry, Builder::Mode::kKeepOperators, options.assume_shapes);
@@ -200,6 +225,20 @@ absl::StatusOr<Module> ImportOnnxBytes(std::string_view bytes, const ImportOptio
 
 absl::StatusOr<Module> ImportOnnxText(std::string_view text, const ImportOptions& options) {
   return Catch([&] { return Import(Source::FromText(text), options); });
+}
+
+absl::StatusOr<std::map<std::string, Tensor>> ReadWeights(const std::string& path) {
+  return Catch([&] {
+    const Source source = Source::FromFile(path);
+    std::map<std::string, Tensor> weights;
+    for (const onnx::TensorProto& weight : source.model().graph().initializer()) {
+      if (!IsWeight(weight)) continue;
+      weights.emplace(weight.name(),
+                      WithContext(absl::StrCat(path, ": initializer '", weight.name(), "'"),
+                                  [&] { return source.Read(weight); }));
+    }
+    return weights;
+  });
 }
 
 absl::StatusOr<std::vector<std::string>> ExternalDataFiles(const std::string& path) {

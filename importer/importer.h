@@ -30,6 +30,8 @@ struct ImportOptions {
   // Inputs with a default that the caller will supply. They become parameters,
   // after the required ones and in the model's order.
   std::set<std::string> overridden_defaults;
+  // Makes what ReadWeights gives into parameters, after all the others.
+  bool weights_as_inputs = false;
 };
 
 // Each of these gives a module with the one function "main". Its metadata has
@@ -37,12 +39,17 @@ struct ImportOptions {
 // "onnx.graph_name", "onnx.domain", "onnx.description",
 // "onnx.graph_description" and "onnx.model_version".
 
-// Reads ONNX's text form if `path` ends in ".onnxtxt", else its binary form.
+// Reads ONNX's text form if `path` ends in ".onnxtxt", MLIR's if it ends in ".mlir", and else the
+// binary form. A function in MLIR keeps its name.
 absl::StatusOr<Module> ImportOnnxFile(const std::string& path, const ImportOptions& options = {});
 
 // A model in memory has no folder, and so no external data.
 absl::StatusOr<Module> ImportOnnxBytes(std::string_view bytes, const ImportOptions& options = {});
 absl::StatusOr<Module> ImportOnnxText(std::string_view text, const ImportOptions& options = {});
+
+// The initializers of the main graph, but for scalars and short lists of integers, which are
+// usually sizes and axes.
+absl::StatusOr<std::map<std::string, Tensor>> ReadWeights(const std::string& path);
 
 // The paths of the external data that the model at `path` refers to.
 absl::StatusOr<std::vector<std::string>> ExternalDataFiles(const std::string& path);

@@ -186,7 +186,6 @@ TEST(Refusals, NameTheirCause) {
     EXPECT_THAT(Message(ImportOnnxText(text)), HasSubstr(cause));
   EXPECT_THAT(Message(ImportOnnxBytes("")), HasSubstr("not an ONNX model"));
   EXPECT_THAT(Message(ImportOnnxFile("absent.onnx")), HasSubstr("cannot read absent.onnx"));
-  EXPECT_THAT(Message(ImportOnnxFile("a.mlir")), HasSubstr("MLIR is not supported"));
 }
 
 TEST(Registry, MayDefineOperatorsOfOtherDomains) {

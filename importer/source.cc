@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "google/protobuf/io/zero_copy_stream_impl.h"
+#include "importer/mlir/translate.h"
 #include "onnx/defs/parser.h"
 
 namespace weft::importer {
@@ -147,9 +148,16 @@ void Source::RequireModel(bool parsed) const {
 }
 
 Source Source::FromFile(const std::string& path) {
-  if (path.ends_with(".mlir")) Unsupported(path, ": MLIR is not supported; give an ONNX model");
   Source source;
-  if (path.ends_with(".onnxtxt")) {
+  if (path.ends_with(".mlir")) {
+    const std::string text = ReadTextFile(path);
+    try {
+      mlir::TranslateToOnnx(text, *source.model_);
+    } catch (const Error& error) {
+      FailAs(error.kind(), path, ":", error.what());
+    }
+    source.path_ = path;
+  } else if (path.ends_with(".onnxtxt")) {
     const std::string text = ReadTextFile(path);
     source = WithContext(path, [&] { return FromText(text); });
     source.path_ = path;

@@ -23,6 +23,10 @@ class Source {
   static Source FromText(std::string_view text);
 
   const onnx::ModelProto& model() const { return *model_; }
+  // What callers name the model's function. Only MLIR has a say in that.
+  std::string function_name() const {
+    return path_.ends_with(".mlir") ? model_->graph().name() : "main";
+  }
   // An empty function that lives as long as the model.
   onnx::FunctionProto& NewFunction() const;
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "passes/attach_epilogues.h"
 #include "passes/choose_layouts.h"
+#include "passes/demote_i64.h"
 #include "passes/eliminate_common_subexpressions.h"
 #include "passes/eliminate_dead_code.h"
 #include "passes/fold_constants.h"
@@ -29,6 +30,7 @@ std::span<const NamedPass> NamedPasses() {
   static constexpr NamedPass kPasses[] = {
       {"attach_epilogues", AttachEpilogues},
       {"choose_layouts", ChooseLayouts},
+      {"demote_i64", DemoteI64},
       {"eliminate_common_subexpressions", EliminateCommonSubexpressions},
       {"eliminate_dead_code", EliminateDeadCode},
       {"fold_constants", FoldConstants},

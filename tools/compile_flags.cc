@@ -79,6 +79,12 @@ void CompileFlags::AddModelFlags(CommandLine& command_line) {
   Switch(command_line, "--no-shape-assumptions",
          "Accept every valid call, even one in which dimensions of the same name differ",
          model_.assume_shapes, false);
+  Option(command_line, "--weights", "WHERE",
+         "embed (default), or inputs to pass the weights to each call by name",
+         [this](const std::string& where) {
+           if (where != "embed" && where != "inputs") Fail("'", where, "' is not embed or inputs");
+           model_.weights_as_inputs = where == "inputs";
+         });
 }
 
 void CompileFlags::AddCompilerFlags(CommandLine& command_line) {
@@ -94,6 +100,8 @@ void CompileFlags::AddCompilerFlags(CommandLine& command_line) {
   Option(command_line, "--gpu", "NAME", "The architecture of a GPU target", Store(compile_.gpu));
   Switch(command_line, "--exact-math", "Do not trade rounding error for speed", compile_.exact_math,
          true);
+  Switch(command_line, "--demote-i64-to-i32",
+         "Store in 32 bits the integers that are proved to fit", compile_.demote_i64, true);
   Option(command_line, "--print-ir-after", "PASS|all", "Print the IR to standard error after PASS",
          AppendCommaSeparated(print_after_));
   Option(command_line, "--dump-to", "DIR", "Write each level, down to assembly, into DIR",

@@ -18,9 +18,6 @@ constexpr char kStored[] = "stored";
 constexpr char kInterpreter[] = "interpreter";
 constexpr char kUnoptimized[] = "O0";
 
-// What CompileOptions::after_pass is told last.
-constexpr char kEmitStep[] = "emit";
-
 // Not 1, which would hide faults in broadcasting and in strides.
 constexpr int64_t kRandomOpenSize = 3;
 

@@ -14,7 +14,7 @@ namespace weft::tools {
 class IrTextCommand {
  public:
   explicit IrTextCommand(CommandLine& command_line) {
-    command_line.Option("MODEL", "", "A .onnx, .onnxtxt or .weft file", StoreOnce(model_));
+    command_line.Option("MODEL", "", "A .onnx, .onnxtxt, .mlir or .weft file", StoreOnce(model_));
     command_line.Option("-o,--output", "FILE", "Default: standard output", Store(output_));
     command_line.Switch("--elide-constants", "Leave out large constants; the text will not parse",
                         [this] { print_.elide_constants = true; });

@@ -22,16 +22,31 @@ const Function& FindFunction(const Module& module, const std::string& name) {
 
 }  // namespace
 
+Runner WithWeights(Runner runner, const std::string& path) {
+  Feed weights;
+  for (const auto& [name, weight] : OrFail(ReadWeights(path))) {
+    if (std::ranges::count(runner.signature.inputs, name, &vm::Port::name) > 0) {
+      weights[name] = weight;
+    }
+  }
+  runner.call = [weights, call = runner.call](Feed feed, std::vector<vm::LaunchRecord>* profile) {
+    feed.insert(weights.begin(), weights.end());
+    return call(feed, profile);
+  };
+  return runner;
+}
+
 Runner CompileModel(const std::string& path, const ImportOptions& model,
                     const CompileOptions& compile, const CallFlags& flags) {
   const std::shared_ptr<Session> session =
       OrFail(Session::Open(path, {model, compile, flags.load}));
   const vm::Signature* signature = OrFail(vm::FindSignature(session->executable(), flags.function));
-  return {*signature,
-          [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
-            return OrFail(session->Run(feed, {signature->name, profile}));
-          },
-          session->executable().target() == "cpu"};
+  const Runner runner = {*signature,
+                         [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
+                           return OrFail(session->Run(feed, {signature->name, profile}));
+                         },
+                         session->executable().target() == "cpu"};
+  return model.weights_as_inputs ? WithWeights(runner, path) : runner;
 }
 
 absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, const Feed& feed,
@@ -44,20 +59,22 @@ absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, con
 Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags) {
   const auto module = std::make_shared<Module>(OrFail(LoadModel(path, model)));
   const vm::Signature signature = SignatureOf(FindFunction(*module, flags.function));
-  return {signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>*) {
-            ImportOptions options = model;
-            for (const std::string& name : signature.default_names) {
-              if (feed.contains(name)) options.overridden_defaults.insert(name);
-            }
-            const bool overrides = options.overridden_defaults != model.overridden_defaults;
-            auto results = InterpretModule(overrides ? OrFail(LoadModel(path, options)) : *module,
-                                           feed, flags, options.assume_shapes);
-            if (absl::IsFailedPrecondition(results.status()) && options.assume_shapes) {
-              options.assume_shapes = false;
-              results = InterpretModule(OrFail(LoadModel(path, options)), feed, flags, false);
-            }
-            return OrFail(std::move(results));
-          }};
+  const Runner runner = {
+      signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>*) {
+        ImportOptions options = model;
+        for (const std::string& name : signature.default_names) {
+          if (feed.contains(name)) options.overridden_defaults.insert(name);
+        }
+        const bool overrides = options.overridden_defaults != model.overridden_defaults;
+        auto results = InterpretModule(overrides ? OrFail(LoadModel(path, options)) : *module, feed,
+                                       flags, options.assume_shapes);
+        if (absl::IsFailedPrecondition(results.status()) && options.assume_shapes) {
+          options.assume_shapes = false;
+          results = InterpretModule(OrFail(LoadModel(path, options)), feed, flags, false);
+        }
+        return OrFail(std::move(results));
+      }};
+  return model.weights_as_inputs ? WithWeights(runner, path) : runner;
 }
 
 }  // namespace weft::tools

@@ -18,6 +18,9 @@ Runner CompileModel(const std::string& path, const ImportOptions& model,
 
 Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags);
 
+// Fills the inputs that a call leaves out with the weights of the model at `path`.
+Runner WithWeights(Runner runner, const std::string& path);
+
 // Calls `module` as it stands, such as between two passes.
 absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, const Feed& feed,
                                                        const CallFlags& flags, bool assume_shapes);
