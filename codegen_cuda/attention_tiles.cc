@@ -119,7 +119,8 @@ class AttentionTiles {
     const Expr first_quad = slab * (kSlabWidth / kQuad) + lane_ % kQuad * 2;
     const SlabSums weights = Multiply(queries, slab, each);
     Weigh(weights, first_quad, each);
-    for (int half = 0; half < 2; ++half) Accumulate(weights, values, first_quad, half, each);
+    each.push_back(Accumulate(weights, values, first_quad, slab, 0));
+    each.push_back(Accumulate(weights, values, first_quad, slab, 1));
     each.push_back(Assign(counter, counter + warps_));
     Append(body, {Assign(counter, warp_), While(counter < key_slabs_, std::move(each))});
     Finish(body);
@@ -143,13 +144,15 @@ class AttentionTiles {
     const Operand& right = scores_.right();
     const Vectors keys = scores_.Bind(right, origin_, slab, lane_, block);
     const std::vector<SlabSums> sums = scores_.StartSums(1, block);
+    // All warps read the same queries, so only the keys are worth fetching ahead.
     const Expr step = Axis("score_step", scores_.steps());
     const Expr quad = step * (kSlabDepth / kQuad) + lane_ % kQuad;
-    Block each = {AssignAll(right.Locals("now"), scores_.Load(right, keys, quad)),
-                  AssignAll(left.Locals("now"), scores_.Load(left, queries, quad))};
+    Block each = {AssignAll(left.Locals("now"), scores_.Load(left, queries, quad)),
+                  AssignAll(right.Locals("now"), right.Locals("next")),
+                  scores_.Fetch(right, keys, step + 1, lane_)};
     Append(each, MultiplySlabs({left.Unpack(left.Locals("now"))}, right.Unpack(right.Locals("now")),
                                sums, lane_));
-    block.push_back(For(step, std::move(each)));
+    Append(block, {scores_.Fetch(right, keys, 0, lane_), For(step, std::move(each))});
     return sums[0];
   }
 
@@ -213,8 +216,9 @@ class AttentionTiles {
     }
   }
 
-  void Accumulate(const SlabSums& weights, const Vectors& values, const Expr& first_quad, int half,
-                  Block& block) const {
+  // The branch also keeps ptxas from loading values early, for which there are no registers.
+  Stmt Accumulate(const SlabSums& weights, const Vectors& values, const Expr& first_quad,
+                  const Expr& slab, int half) const {
     const Operand& right = output_.right();
     SlabPart left;
     for (int i = 0; i < kQuad; ++i) {
@@ -222,8 +226,9 @@ class AttentionTiles {
         left[i][k] = Cast(right.value.type(), weights[i][half * kQuad + k]);
       }
     }
-    block.push_back(AssignAll(right.Locals("now"), output_.Load(right, values, first_quad + half)));
+    Block block = {AssignAll(right.Locals("now"), output_.Load(right, values, first_quad + half))};
     Append(block, MultiplySlabs({left}, right.Unpack(right.Locals("now")), {sums_}, lane_));
+    return If(slab * kSlabWidth + half * kQuad < attention_.key.extent(), std::move(block));
   }
 
   void Finish(Block& block) {

@@ -162,7 +162,18 @@ void Emitter::EmitLoop(const Stmt& loop, llvm::Value* begin, llvm::Value* end, l
   llvm::Value* next = b_.CreateAdd(counter, step, "", /*HasNUW=*/true, /*HasNSW=*/true);
   counter->addIncoming(begin, before);
   counter->addIncoming(next, b_.GetInsertBlock());
-  b_.CreateCondBr(b_.CreateICmpSLT(next, end), body, after);
+  llvm::Instruction* latch = b_.CreateCondBr(b_.CreateICmpSLT(next, end), body, after);
+  bool is_collective = false;
+  Walk(loop.body, [&](const Stmt& stmt) { is_collective |= stmt.kind == Stmt::Kind::kIntrinsic; });
+  if (spec_.is_gpu && is_collective) {
+    // Such a loop already fills the registers, but ptxas would unroll it all the same.
+    llvm::LLVMContext& context = b_.getContext();
+    llvm::MDNode* hints = llvm::MDNode::getDistinct(
+        context, {nullptr, llvm::MDNode::get(
+                               context, llvm::MDString::get(context, "llvm.loop.unroll.disable"))});
+    hints->replaceOperandWith(0, hints);
+    latch->setMetadata(llvm::LLVMContext::MD_loop, hints);
+  }
   b_.SetInsertPoint(after);
 }
 

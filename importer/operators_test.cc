@@ -43,6 +43,8 @@ const Example kOlderVersions[] = {
 };
 
 const Example kEdges[] = {
+    {18, "float[3,1] x = {1,2,3}, int32[2] s = {2,2}", "y = CenterCropPad(x, s)",
+     "f32[2,2] 1 0 2 0"},
     {23, "float[4] x = {3e38,3e38,0,-1}", "y = ReduceProd(x)", "f32[1] -0"},
     {23, "double[3] x = {1.5e308,2,0.25}", "y = ReduceProd(x)", "f64[1] 7.5e+307"},
     {23, "float[2] x = {inf,0}", "p = ReduceProd(x) y = IsNaN(p)", "bool[1] 1"},

@@ -194,6 +194,23 @@ Value Pad(Builder& b, const OperatorCall& call) {
   });
 }
 
+// ONNX's function body for it takes no shape of i32.
+Value CenterCropPad(Builder& b, const OperatorCall& call) {
+  const Value& x = call.input(0);
+  const Ints listed = call.Get<Ints>("axes", {});
+  const Axes axes = call.has("axes") ? Axes(b, {listed.begin(), listed.end()}, x.rank())
+                                     : Axes::Range(0, x.rank(), x.rank());
+  const std::vector<Expr> sizes = ReadListOf(b, call.input(1), axes.size(), "the shape");
+  std::vector<Expr> before;
+  std::vector<Expr> after;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr growth = axes.Lookup(axis, sizes, x.dim(axis)) - x.dim(axis);
+    before.push_back(Max(growth, 0) / 2 - Max(-growth, 0) / 2);
+    after.push_back(growth - before.back());
+  }
+  return b.Call("Pad", {x, IndexLiteral(Join({before, after}))});
+}
+
 Value Tile(Builder& b, const OperatorCall& call) {
   const Value& x = call.input(0);
   const std::vector<Expr> repeats = ReadListOf(b, call.input(1), x.rank(), "the repeats");
@@ -223,9 +240,13 @@ Value Trilu(Builder& b, const OperatorCall& call) {
 
 Registry MovementOperators() {
   return {
-      {"Concat", Define({"axis"}, Concat)}, {"Pad", Define({"mode"}, Pad)},
-      {"Slice", Define({}, Slice)},         {"Split", {{"axis", "num_outputs"}, Split}},
-      {"Tile", Define({}, Tile)},           {"Trilu", Define({"upper"}, Trilu)},
+      {"CenterCropPad", Define({"axes"}, CenterCropPad)},
+      {"Concat", Define({"axis"}, Concat)},
+      {"Pad", Define({"mode"}, Pad)},
+      {"Slice", Define({}, Slice)},
+      {"Split", {{"axis", "num_outputs"}, Split}},
+      {"Tile", Define({}, Tile)},
+      {"Trilu", Define({"upper"}, Trilu)},
   };
 }
 

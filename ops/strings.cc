@@ -64,11 +64,12 @@ Value StringNormalizer(Builder& b, const OperatorCall& call) {
     RequireRank(x, 2, "an input that is not a vector");
     b.RequireEqual(x.dim(0), 1, "the rows of the input and the one row allowed");
   }
-  return CallBuiltin(b, "string_normalize",
-                     {x, StringLiteral(call.Get<Strings>("stopwords", {})),
-                      IntLiteral(Flag(call, "is_case_sensitive")),
-                      StringLiteral({Choice(call, "case_change_action", {"NONE", "LOWER", "UPPER"})})},
-                     {DType::kString, Replace(Shape(x.rank(), 1), -1, {})});
+  return CallBuiltin(
+      b, "string_normalize",
+      {x, StringLiteral(call.Get<Strings>("stopwords", {})),
+       IntLiteral(Flag(call, "is_case_sensitive")),
+       StringLiteral({Choice(call, "case_change_action", {"NONE", "LOWER", "UPPER"})})},
+      {DType::kString, Replace(Shape(x.rank(), 1), -1, {})});
 }
 
 Value Convert(Builder& b, const Value& x, DType type) {
@@ -114,12 +115,36 @@ struct Treatment {
 
 constexpr int kAll = std::numeric_limits<int>::max();
 constexpr Treatment kTreatments[] = {
-    {"CenterCropPad"}, {"Compress"}, {"Concat"}, {"DepthToSpace"},
-    {"Equal", true, 0}, {"Expand"}, {"Flatten"}, {"Gather"}, {"GatherElements"}, {"GatherND"},
-    {"GridSample"}, {"NonZero", true, 0}, {"OneHot"}, {"Pad"}, {"Reshape"}, {"Resize"},
-    {"ReverseSequence"}, {"ScatterElements"}, {"ScatterND"}, {"Slice"}, {"SpaceToDepth"},
-    {"Split", false, kAll}, {"Squeeze"}, {"TensorScatter"}, {"Tile"}, {"Transpose"}, {"Trilu"},
-    {"Unique", true}, {"Unsqueeze"}, {"Where"},
+    {"Compress"},
+    {"Concat"},
+    {"DepthToSpace"},
+    {"Equal", true, 0},
+    {"Expand"},
+    {"Flatten"},
+    {"Gather"},
+    {"GatherElements"},
+    {"GatherND"},
+    {"GridSample"},
+    {"NonZero", true, 0},
+    {"OneHot"},
+    {"Pad"},
+    {"Reshape"},
+    {"Resize"},
+    {"ReverseSequence"},
+    {"Scatter"},
+    {"ScatterElements"},
+    {"ScatterND"},
+    {"Slice"},
+    {"SpaceToDepth"},
+    {"Split", false, kAll},
+    {"Squeeze"},
+    {"TensorScatter"},
+    {"Tile"},
+    {"Transpose"},
+    {"Trilu"},
+    {"Unique", true},
+    {"Unsqueeze"},
+    {"Where"},
 };
 
 // Whether the call would do arithmetic on its elements.
@@ -181,13 +206,15 @@ Registry StringOperators() {
       {"RegexFullMatch", Define({"pattern"}, RegexFullMatch)},
       {"StringConcat", Define({}, StringConcat)},
       {"StringNormalizer",
-       Define({"case_change_action", "is_case_sensitive", "locale", "stopwords"}, StringNormalizer)},
+       Define({"case_change_action", "is_case_sensitive", "locale", "stopwords"},
+              StringNormalizer)},
       {"StringSplit", {{"delimiter", "maxsplit"}, StringSplit}},
   };
 }
 
 void AcceptStrings(Registry& registry) {
-  for (const Treatment& treatment : kTreatments) Wrap(registry, treatment.name, OnNumbers, treatment);
+  for (const Treatment& treatment : kTreatments)
+    Wrap(registry, treatment.name, OnNumbers, treatment);
   Wrap(registry, "Cast", CastStrings);
   Wrap(registry, "CastLike", CastStrings);
   Wrap(registry, "TfIdfVectorizer", CountStrings);
