@@ -24,6 +24,7 @@ struct Entry {
   Builtin function;
 };
 
+std::span<const Entry> HostFunctionBuiltins();
 std::span<const Entry> SequenceBuiltins();
 std::span<const Entry> StringBuiltins();
 

@@ -5,6 +5,7 @@
 
 #include "base/builtin_support.h"
 #include "base/error.h"
+#include "base/host_functions.h"
 
 namespace weft {
 namespace {
@@ -22,13 +23,16 @@ std::vector<HostValue> NextRandomKey(std::span<HostValue> arguments, BuiltinStat
 
 Builtin FindBuiltin(std::string_view name) {
   if (name == "next_random_key") return NextRandomKey;
-  for (const auto entries : {builtins::SequenceBuiltins(), builtins::StringBuiltins()}) {
+  for (const auto entries : {builtins::SequenceBuiltins(), builtins::StringBuiltins(),
+                             builtins::HostFunctionBuiltins()}) {
     const auto entry = std::ranges::find(entries, name, &builtins::Entry::name);
     if (entry != entries.end()) return entry->function;
   }
   Fail("there is no builtin named ", name);
 }
 
-bool IsStatefulBuiltin(std::string_view name) { return name == "next_random_key"; }
+bool IsStatefulBuiltin(std::string_view name) {
+  return name == "next_random_key" || name == kCallWithEffects;
+}
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interruption.h"
 
 namespace weft {
 namespace {
@@ -27,6 +28,9 @@ absl::Status CurrentExceptionStatus() {
       if (kind == error.kind()) return {code, error.what()};
     }
     return absl::UnknownError(error.what());
+  } catch (const Interruption& stop) {
+    return stop.is_late() ? absl::DeadlineExceededError(stop.what())
+                          : absl::CancelledError(stop.what());
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
   } catch (const std::exception& error) {
@@ -36,6 +40,9 @@ absl::Status CurrentExceptionStatus() {
 
 void OrFail(const absl::Status& status) {
   if (status.ok()) return;
+  if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
+    throw Interruption(absl::IsDeadlineExceeded(status));
+  }
   for (auto [kind, code] : kCodes) {
     if (code == status.code()) FailAs(kind, status.message());
   }

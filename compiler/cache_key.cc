@@ -166,13 +166,13 @@ std::string CacheKey(std::string_view model_digest, const ImportOptions& model,
                      const CompileOptions& compile) {
   // A new option stops these two lines from compiling until it has its place in the key.
   const auto& [import_registry, import_assumes, input_types, dimensions, allow_unknown_dimensions,
-               overridden_defaults, weights_as_inputs] = model;
+               overridden_defaults, weights_as_inputs, inputs_only] = model;
   const auto& [target, cpu, gpu, level, assume_shapes, exact_math, demote_i64, registry, after_pass,
                dump] = compile;
 
   Hasher hasher;
   hasher.Add(model_digest, BuildNotes(), import_assumes, allow_unknown_dimensions, target, gpu,
-             level, assume_shapes, exact_math, demote_i64, weights_as_inputs);
+             level, assume_shapes, exact_math, demote_i64, weights_as_inputs, inputs_only);
   for (const auto& [name, type] : input_types) hasher.Add("type", name, type.ToString());
   for (const auto& [name, size] : dimensions) hasher.Add("dimension", name, size);
   for (const std::string& name : overridden_defaults) hasher.Add("override", name);

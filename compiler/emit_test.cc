@@ -231,7 +231,8 @@ TEST_F(SessionTest, KeepsTheVariantsThatWereUsedLast) {
 TEST(LoadModelTest, ExplainsHowItReadAFile) {
   const std::string path = testing::TempDir() + "/model.txt";
   WriteFile(path, "weft 1");
-  EXPECT_THAT(LoadModel(path).status().message(), HasSubstr("not named .onnxtxt, .weft or .weftx"));
+  EXPECT_THAT(LoadModel(path).status().message(),
+              HasSubstr("not named .onnxtxt, .mlir, .weft or .weftx"));
   EXPECT_THAT(LoadModel("a.weftx").status().message(), HasSubstr("executable, not a model"));
 }
 

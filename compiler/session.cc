@@ -166,12 +166,14 @@ absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& o
           [&] { return OrFail(ImportOnnxFile(path, options)); });
     }
     if (options.weights_as_inputs) Unsupported(path, ": only ONNX models have named weights");
-    if (!options.input_types.empty() || !options.dimensions.empty()) {
-      Unsupported(path, ": shapes can be fixed only when a model is imported from ONNX");
-    }
-    return OrFail(
-        ParseModule(ReadTextFile(path), path,
-                    options.registry != nullptr ? *options.registry : StandardOperators()));
+    return OrFail(ParseModule(ReadTextFile(path), path,
+                              options.registry != nullptr ? *options.registry : StandardOperators(),
+                              {.assume_shapes = options.assume_shapes,
+                               .input_types = options.input_types,
+                               .dimensions = options.dimensions,
+                               .allow_unknown_dimensions = options.allow_unknown_dimensions,
+                               .inputs_only = options.inputs_only,
+                               .locates_calls = true}));
   });
 }
 

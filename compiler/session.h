@@ -19,7 +19,7 @@
 
 namespace weft {
 
-// Reads a .onnx, .onnxtxt or .weft file. The last has its input types already fixed.
+// Reads a .onnx, .onnxtxt, .mlir or .weft file.
 absl::StatusOr<Module> LoadModel(const std::string& path, const ImportOptions& options = {});
 
 struct SessionOptions {

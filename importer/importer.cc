@@ -60,9 +60,11 @@ class InputTyper {
     const bool is_fixed = fixed != options_.input_types.end();
     Type type = is_fixed ? fixed->second : *declared;
     if (is_fixed) RequireNarrows(type, *declared, input);
-    if (!type.is_tensor()) return type;
-    if (!type.has_rank)
-      Unsupported("the model does not give its rank; fix its shape, as with --shape");
+    if (!type.is_tensor() || (!type.has_rank && options_.inputs_only)) return type;
+    if (!type.has_rank) {
+      Unsupported("the model does not give its rank; fix its shape, as with --shape=", input.name(),
+                  "=2x3x", type.dtype);
+    }
     const auto& dims = input.type().tensor_type().shape().dim();
     for (int axis = 0; axis < std::ssize(type.shape); ++axis) {
       if (!type.shape[axis].defined()) {
@@ -195,6 +197,7 @@ Module Import(const Source& source, const ImportOptions& options) {
   main.name = source.function_name();
   ImportSignature(source.model(), options, main);
   if (options.weights_as_inputs) AddWeightParameters(source.model().graph(), main);
+  if (options.inputs_only) return module;
   std::map<std::string, Value> inputs;
   for (const Value& parameter : main.body.parameters) inputs[parameter.label()] = parameter;
   Builder b(registry, Builder::Mode::kKeepOperators, options.assume_shapes);

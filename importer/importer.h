@@ -32,6 +32,8 @@ struct ImportOptions {
   std::set<std::string> overridden_defaults;
   // Makes what ReadWeights gives into parameters, after all the others.
   bool weights_as_inputs = false;
+  // Gives a function that has only parameters, among which a tensor may lack a rank.
+  bool inputs_only = false;
 };
 
 // Each of these gives a module with the one function "main". Its metadata has

@@ -11,6 +11,7 @@
 #include "ops/fourier.h"
 #include "ops/gather.h"
 #include "ops/generator.h"
+#include "ops/language.h"
 #include "ops/linear_algebra.h"
 #include "ops/matmul.h"
 #include "ops/microsoft_attention.h"
@@ -36,36 +37,37 @@ namespace weft {
 namespace {
 
 constexpr Registry (*kFamilies[])() = {
-    ops::ActivationOperators,     //
-    ops::ArithmeticOperators,     //
-    ops::AttentionOperators,      //
-    ops::CastOperators,           //
-    ops::ConvolutionOperators,    //
-    ops::CumulativeOperators,     //
-    ops::EncodingOperators,       //
-    ops::FourierOperators,        //
-    ops::GatherOperators,         //
-    ops::GeneratorOperators,      //
-    ops::LinearAlgebraOperators,  //
-    ops::MatMulOperators,         //
+    ops::ActivationOperators,          //
+    ops::ArithmeticOperators,          //
+    ops::AttentionOperators,           //
+    ops::CastOperators,                //
+    ops::ConvolutionOperators,         //
+    ops::CumulativeOperators,          //
+    ops::EncodingOperators,            //
+    ops::FourierOperators,             //
+    ops::GatherOperators,              //
+    ops::GeneratorOperators,           //
+    ops::LanguageOperators,            //
+    ops::LinearAlgebraOperators,       //
+    ops::MatMulOperators,              //
     ops::MicrosoftAttentionOperators,  //
-    ops::MicrosoftFusedOperators,  //
+    ops::MicrosoftFusedOperators,      //
     ops::MicrosoftQuantizedOperators,  //
-    ops::MovementOperators,       //
-    ops::NormalizationOperators,  //
-    ops::PoolingOperators,        //
-    ops::QuantizationOperators,   //
-    ops::RandomOperators,         //
-    ops::RecurrentOperators,      //
-    ops::ReductionOperators,      //
-    ops::ResizeOperators,         //
-    ops::SamplingOperators,       //
-    ops::ScatterOperators,        //
-    ops::SequenceOperators,       //
-    ops::SortingOperators,        //
-    ops::StringOperators,         //
-    ops::TransposedOperators,     //
-    ops::ViewOperators,           //
+    ops::MovementOperators,            //
+    ops::NormalizationOperators,       //
+    ops::PoolingOperators,             //
+    ops::QuantizationOperators,        //
+    ops::RandomOperators,              //
+    ops::RecurrentOperators,           //
+    ops::ReductionOperators,           //
+    ops::ResizeOperators,              //
+    ops::SamplingOperators,            //
+    ops::ScatterOperators,             //
+    ops::SequenceOperators,            //
+    ops::SortingOperators,             //
+    ops::StringOperators,              //
+    ops::TransposedOperators,          //
+    ops::ViewOperators,                //
 };
 
 Registry MergeFamilies() {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/host_functions.h"
 #include "ir/analysis/symbols.h"
 #include "ir/traverse.h"
 
@@ -64,17 +65,18 @@ class Eliminator {
     return std::ranges::any_of(values, [&](const Value& value) { return IsUsed(value); });
   }
 
-  static bool HoldsChecks(const Node& node) {
+  static bool HasEffects(const Node& node) {
     return node.kind == Node::Kind::kRequire || node.kind == Node::Kind::kAssume ||
+           (node.kind == Node::Kind::kBuiltin && node.name == kCallWithEffects) ||
            std::ranges::any_of(node.regions, [](const Region& region) {
-             return std::ranges::any_of(region.nodes, HoldsChecks);
+             return std::ranges::any_of(region.nodes, HasEffects);
            });
   }
 
   // Returns whether anything of `node` is left.
   bool Prune(Node& node) {
     if (node.kind == Node::Kind::kBind) return AnyIsUsed(node.exprs);
-    if (!AnyIsUsed(node.outputs) && !HoldsChecks(node)) return false;
+    if (!AnyIsUsed(node.outputs) && !HasEffects(node)) return false;
     if (node.kind == Node::Kind::kKernel) PruneKernel(node);
     if (node.kind == Node::Kind::kIf) PruneOutputs(node);
     if (!node.regions.empty()) PruneRegions(node);

@@ -12,11 +12,13 @@
 #include "base/error.h"
 #include "base/status.h"
 #include "compiler/session.h"
+#include "compiler/specialize.h"
 #include "nanobind/nanobind.h"
 #include "nanobind/stl/map.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
 #include "python/arrays.h"
+#include "python/callbacks.h"
 #include "python/gpu_tensors.h"
 #include "vm/cuda/driver.h"
 
@@ -41,6 +43,10 @@ std::string NameFrom(nb::handle name) {
   std::string text;
   if (!nb::try_cast(name, text)) Fail("a name must be a str, not ", nb::repr(name).c_str());
   return text;
+}
+
+std::string PathFrom(nb::handle path) {
+  return nb::bytes(nb::module_::import_("os").attr("fsencode")(path)).c_str();
 }
 
 nb::list Describe(const std::vector<vm::Port>& ports) {
@@ -101,7 +107,7 @@ class Model {
       const std::string_view model(bytes.c_str(), bytes.size());
       return WithoutGil([&] { return Session::FromBytes(model, options); });
     }
-    const std::string path = nb::bytes(nb::module_::import_("os").attr("fsencode")(source)).c_str();
+    const std::string path = PathFrom(source);
     return WithoutGil([&] { return Session::Open(path, options); });
   }
 
@@ -156,28 +162,86 @@ class Model {
   std::optional<std::vector<vm::Port>> overridable_;
 };
 
+// A model that leaves the rank or the element type of an input open. It is compiled for those that
+// calls have.
+class OpenModel {
+ public:
+  // Null if it has no such input.
+  static std::shared_ptr<OpenModel> Find(const nb::object& source, const SessionOptions& options) {
+    const auto read = [&](const ImportOptions& how) {
+      nb::bytes bytes;
+      return OrFail(nb::try_cast(source, bytes)
+                        ? ImportOnnxBytes({bytes.c_str(), bytes.size()}, how)
+                        : LoadModel(PathFrom(source), how));
+    };
+    const std::optional<vm::Signature> signature = FindOpenSignature(read, options.model, "");
+    return signature ? std::make_shared<OpenModel>(source, options, *signature) : nullptr;
+  }
+
+  OpenModel(nb::object source, SessionOptions options, vm::Signature signature)
+      : source_(std::move(source)),
+        options_(std::move(options)),
+        signature_(std::move(signature)) {}
+
+  const std::string& target() const { return options_.compile.target; }
+  const std::vector<vm::Port>& inputs() const { return signature_.inputs; }
+
+  std::shared_ptr<Model> For(nb::handle feed) {
+    constexpr size_t kMostSpecializations = 16;
+    Borrowed borrowed;
+    std::map<std::string, HostValue> arguments;
+    for (const vm::Port& port : signature_.inputs) {
+      if (!IsOpen(port)) continue;
+      arguments[port.name] = FromPython(feed.attr("get")(Text(port.name)), port, borrowed);
+    }
+    SessionOptions options = options_;
+    options.model = Specialize(options.model, signature_, arguments);
+    Key key;
+    for (const auto& [name, type] : options.model.input_types) {
+      key.emplace_back(type.dtype, type.shape.size());
+    }
+    if (const auto found = models_.find(key); found != models_.end()) return found->second;
+    const auto model = std::make_shared<Model>(source_, options);
+    if (models_.size() >= kMostSpecializations) models_.clear();
+    return models_[key] = model;
+  }
+
+ private:
+  using Key = std::vector<std::pair<DType, size_t>>;
+
+  const nb::object source_;
+  const SessionOptions options_;
+  const vm::Signature signature_;
+  std::map<Key, std::shared_ptr<Model>> models_;
+};
+
 // The base of InferenceSession, so that no Python code lies between a caller and Run.
 struct NativeSession {
-  std::shared_ptr<Model> model;
+  std::shared_ptr<Model> model;  // Of an open one, what the last call used.
+  std::shared_ptr<OpenModel> open;
   nb::object profile = nb::none();  // A list that gets the launches of each call, or None.
 
   std::shared_ptr<Model> Loaded() const {
-    if (model == nullptr) Fail("the session has no model");
+    if (model == nullptr) {
+      Fail(open != nullptr ? "the model has an input without a fixed type, so call it first"
+                           : "the session has no model");
+    }
     return model;
   }
 
   template <bool kOnDevice>
-  nb::list Run(nb::handle output_names, nb::handle feed, nb::handle run_options) const {
-    if (!run_options.is_none() && nb::bool_(run_options.attr("terminate"))) {
-      Fail("the call was not started, since RunOptions.terminate is set");
-    }
-    vm::CallOptions options = {.results_on_device = kOnDevice};
-    if (profile.is_none()) return Loaded()->Run(output_names, feed, options);
+  nb::list Run(nb::handle output_names, nb::handle feed, nb::handle run_options) {
+    CallWatcher watcher(run_options);
+    if (const std::shared_ptr<OpenModel> general = open) model = general->For(feed);
+    // Another thread may replace it whenever Python code runs.
+    const std::shared_ptr<Model> own = Loaded();
+    vm::CallOptions options = {.results_on_device = kOnDevice, .stop = watcher.Start()};
+    if (profile.is_none()) return own->Run(output_names, feed, options);
     const nb::object calls = profile;
     const nb::object start_ns = nb::module_::import_("time").attr("time_ns")();
     std::vector<vm::LaunchRecord> records;
     options.profile = &records;
-    nb::list outputs = Loaded()->Run(output_names, feed, options);
+    nb::list outputs = own->Run(output_names, feed, options);
     nb::list launches;
     for (const vm::LaunchRecord& record : records) {
       nb::list nodes;
@@ -189,17 +253,27 @@ struct NativeSession {
   }
 };
 
-void Load(NativeSession& self, nb::object source, std::string target, int threads,
+void Load(NativeSession& self, const nb::object& source, std::string target, int threads,
           int optimization_level, bool exact_math, std::map<std::string, int64_t> dimensions,
           std::optional<uint64_t> seed) {
-  const SessionOptions options = {
+  SessionOptions options = {
       .model = {.dimensions = std::move(dimensions), .allow_unknown_dimensions = true},
       .compile = {.target = std::move(target),
                   .optimization_level = optimization_level,
                   .exact_math = exact_math},
       .load = {.threads = threads, .seed = seed},
       .cache = CacheOptions::FromEnvironment()};
-  self.model = std::make_shared<Model>(std::move(source), options);
+  // Most models need neither of the two remedies, and custom operators would bypass the cache.
+  try {
+    self.model = std::make_shared<Model>(source, options);
+    self.open = nullptr;
+  } catch (const Error&) {
+    options.model.registry = CustomRegistry();
+    const std::shared_ptr<OpenModel> open = OpenModel::Find(source, options);
+    if (open == nullptr && options.model.registry == nullptr) throw;
+    self.model = open != nullptr ? nullptr : std::make_shared<Model>(source, options);
+    self.open = open;
+  }
 }
 
 const char* ExceptionName(Error::Kind kind) {
@@ -217,11 +291,16 @@ const char* ExceptionName(Error::Kind kind) {
 }
 
 void TranslateError(const std::exception_ptr& exception, void*) {
+  const auto raise = [](const char* name, const char* message) {
+    if (PyErr_Occurred() != nullptr) return;  // From a callback, and the cause of this one.
+    PyErr_SetObject(nb::module_::import_("weft._errors").attr(name).ptr(), Text(message).ptr());
+  };
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("weft._errors").attr(ExceptionName(error.kind()));
-    PyErr_SetObject(type.ptr(), Text(error.what()).ptr());
+    raise(ExceptionName(error.kind()), error.what());
+  } catch (const Interruption& stop) {
+    raise("Cancelled", stop.what());
   }
 }
 
@@ -233,6 +312,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(TranslateError);
   module.def("has_gpu", vm::cuda::HasGpu);
   DefineGpuTensor(module);
+  DefineCallbacks(module);
 
   using Self = const NativeSession&;
   nb::class_<NativeSession>(module, "Session")
@@ -246,8 +326,15 @@ NB_MODULE(_native, module) {
            "exact_math"_a, "dimensions"_a, "seed"_a.none())
       .def_rw("_profile", &NativeSession::profile, nb::for_setter(nb::arg().none()))
       .def_prop_ro("target",
-                   [](Self self) { return self.Loaded()->session().executable().target(); })
-      .def("_inputs", [](Self self) { return Describe(self.Loaded()->signature().inputs); })
+                   [](Self self) {
+                     return self.open != nullptr ? self.open->target()
+                                                 : self.Loaded()->session().executable().target();
+                   })
+      .def("_inputs",
+           [](Self self) {
+             return Describe(self.open != nullptr ? self.open->inputs()
+                                                  : self.Loaded()->signature().inputs);
+           })
       .def("_outputs", [](Self self) { return Describe(self.Loaded()->signature().outputs); })
       .def("_overridable_inputs",
            [](Self self) { return Describe(self.Loaded()->OverridableInputs()); })

@@ -6,16 +6,22 @@ def native_module(name, python, **kwargs):
     """Links weft._native for the repository `python`, against the SDK's shared libraries."""
     native.cc_binary(
         name = name,
-        srcs = ["arrays.cc", "arrays.h", "gpu_tensors.cc", "gpu_tensors.h", "module.cc"],
+        srcs = ["arrays.cc", "arrays.h", "callbacks.cc", "callbacks.h", "gpu_tensors.cc", "gpu_tensors.h", "module.cc"],
         additional_linker_inputs = ["exports.lds"],
         linkopts = ["-Wl,--version-script=$(location exports.lds)"],
         linkshared = True,
         local_defines = ["NB_DOMAIN=weft"],
         deps = [
+            "//base:builtins",
             "//base:error",
+            "//base:interruption",
             "//base:status",
             "//base:tensor",
             "//compiler:session",
+            "//compiler:specialize",
+            "//ir",
+            "//ops:host_operator",
+            "//ops:standard",
             "//vm:executable",
             "//vm/cuda:driver",
             "//vm/cuda:transfer",

@@ -7,8 +7,10 @@
 #include "base/error.h"
 #include "base/status.h"
 #include "compiler/signature_of.h"
+#include "compiler/specialize.h"
 #include "ir/interpreter/interpreter.h"
 #include "ops/standard.h"
+#include "tools/values/spec.h"
 
 namespace weft::tools {
 namespace {
@@ -18,6 +20,54 @@ const Function& FindFunction(const Module& module, const std::string& name) {
   const auto function = std::ranges::find(module.functions, name, &Function::name);
   if (function == module.functions.end()) Fail("--function must name one of the model's functions");
   return *function;
+}
+
+Runner CompileAsGiven(const std::string& path, const ImportOptions& model,
+                      const CompileOptions& compile, const CallFlags& flags) {
+  const std::shared_ptr<Session> session =
+      OrFail(Session::Open(path, {model, compile, flags.load}));
+  const vm::Signature* signature = OrFail(vm::FindSignature(session->executable(), flags.function));
+  return {*signature,
+          [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
+            return OrFail(session->Run(feed, flags.ForCall(profile)));
+          },
+          session->executable().target() == "cpu"};
+}
+
+Runner InterpretAsGiven(const std::string& path, const ImportOptions& model,
+                        const CallFlags& flags) {
+  const auto module = std::make_shared<Module>(OrFail(LoadModel(path, model)));
+  const vm::Signature signature = SignatureOf(FindFunction(*module, flags.function));
+  return {signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>*) {
+            ImportOptions options = model;
+            for (const std::string& name : signature.default_names) {
+              if (feed.contains(name)) options.overridden_defaults.insert(name);
+            }
+            const bool overrides = options.overridden_defaults != model.overridden_defaults;
+            auto results = InterpretModule(overrides ? OrFail(LoadModel(path, options)) : *module,
+                                           feed, flags, options.assume_shapes);
+            if (absl::IsFailedPrecondition(results.status()) && options.assume_shapes) {
+              options.assume_shapes = false;
+              results = InterpretModule(OrFail(LoadModel(path, options)), feed, flags, false);
+            }
+            return OrFail(std::move(results));
+          }};
+}
+
+// Fills in what the model leaves to its caller: the types of open inputs, and weights.
+Runner Complete(const std::string& path, const ImportOptions& model, const CallFlags& flags,
+                const std::function<Runner(const ImportOptions&)>& open) {
+  Runner runner;
+  // Looking for open inputs first would read every model twice.
+  try {
+    runner = open(model);
+  } catch (const Error&) {
+    const auto source = [&](const ImportOptions& how) { return OrFail(LoadModel(path, how)); };
+    const auto signature = FindOpenSignature(source, model, flags.function);
+    if (!signature || flags.inputs.empty()) throw;
+    runner = open(Specialize(model, *signature, ReadInputs(flags.inputs, *signature)));
+  }
+  return model.weights_as_inputs ? WithWeights(runner, path) : runner;
 }
 
 }  // namespace
@@ -38,43 +88,21 @@ Runner WithWeights(Runner runner, const std::string& path) {
 
 Runner CompileModel(const std::string& path, const ImportOptions& model,
                     const CompileOptions& compile, const CallFlags& flags) {
-  const std::shared_ptr<Session> session =
-      OrFail(Session::Open(path, {model, compile, flags.load}));
-  const vm::Signature* signature = OrFail(vm::FindSignature(session->executable(), flags.function));
-  const Runner runner = {*signature,
-                         [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
-                           return OrFail(session->Run(feed, {signature->name, profile}));
-                         },
-                         session->executable().target() == "cpu"};
-  return model.weights_as_inputs ? WithWeights(runner, path) : runner;
+  return Complete(path, model, flags, [&](const ImportOptions& how) {
+    return CompileAsGiven(path, how, compile, flags);
+  });
+}
+
+Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags) {
+  return Complete(path, model, flags,
+                  [&](const ImportOptions& how) { return InterpretAsGiven(path, how, flags); });
 }
 
 absl::StatusOr<std::vector<HostValue>> InterpretModule(const Module& module, const Feed& feed,
                                                        const CallFlags& flags, bool assume_shapes) {
   const Function& function = FindFunction(module, flags.function);
   return Interpret(function, OrFail(vm::OrderInputs(SignatureOf(function), feed)),
-                   StandardOperators(), {flags.load.seed, assume_shapes});
-}
-
-Runner InterpretModel(const std::string& path, const ImportOptions& model, const CallFlags& flags) {
-  const auto module = std::make_shared<Module>(OrFail(LoadModel(path, model)));
-  const vm::Signature signature = SignatureOf(FindFunction(*module, flags.function));
-  const Runner runner = {
-      signature, [=](const Feed& feed, std::vector<vm::LaunchRecord>*) {
-        ImportOptions options = model;
-        for (const std::string& name : signature.default_names) {
-          if (feed.contains(name)) options.overridden_defaults.insert(name);
-        }
-        const bool overrides = options.overridden_defaults != model.overridden_defaults;
-        auto results = InterpretModule(overrides ? OrFail(LoadModel(path, options)) : *module, feed,
-                                       flags, options.assume_shapes);
-        if (absl::IsFailedPrecondition(results.status()) && options.assume_shapes) {
-          options.assume_shapes = false;
-          results = InterpretModule(OrFail(LoadModel(path, options)), feed, flags, false);
-        }
-        return OrFail(std::move(results));
-      }};
-  return model.weights_as_inputs ? WithWeights(runner, path) : runner;
+                   StandardOperators(), {flags.load.seed, assume_shapes, flags.ForCall().stop});
 }
 
 }  // namespace weft::tools

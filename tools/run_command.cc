@@ -75,9 +75,9 @@ Runner RunCommand::LoadCompiled() const {
   }
   const vm::Signature* signature = OrFail(vm::FindSignature(*executable, flags_.function));
   return {*signature,
-          [executable, signature](const Feed& feed, Profile* profile) {
+          [executable, signature, flags = flags_](const Feed& feed, Profile* profile) {
             const std::vector<HostValue> inputs = OrFail(vm::OrderInputs(*signature, feed));
-            return OrFail(executable->Call(inputs, {signature->name, profile}));
+            return OrFail(executable->Call(inputs, flags.ForCall(profile)));
           },
           executable->target() == "cpu"};
 }

@@ -30,6 +30,13 @@ void CallFlags::AddTo(CommandLine& command_line) {
                       });
   command_line.Option("--seed", "N", "Seeds random operators and random inputs",
                       [this](const std::string& text) { load.seed = ParseInteger(text, 0); });
+  command_line.Option(
+      "--timeout", "SECONDS", "Give up on a call that takes longer",
+      [this](const std::string& text) { timeout_seconds = ParseNonNegative(text); });
+}
+
+vm::CallOptions CallFlags::ForCall(std::vector<vm::LaunchRecord>* profile) const {
+  return {.function = function, .profile = profile, .stop = StopConditions::After(timeout_seconds)};
 }
 
 std::vector<std::string> FindDifferences(const vm::Signature& signature,

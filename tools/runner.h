@@ -23,12 +23,15 @@ struct Runner {
 // The flags of every tool that calls a model.
 struct CallFlags {
   void AddTo(CommandLine& command_line);
+  // For a call that starts now.
+  vm::CallOptions ForCall(std::vector<vm::LaunchRecord>* profile = nullptr) const;
 
   std::vector<std::string> inputs;
   std::vector<std::string> expected_outputs;
   Tolerance tolerance;
   std::string function;
   vm::LoadOptions load;
+  std::optional<double> timeout_seconds;
 };
 
 // A line for each result that differs from the value expected of it.

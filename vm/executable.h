@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/interruption.h"
 #include "base/tensor.h"
 
 namespace weft::vm {
@@ -59,6 +60,7 @@ struct CallOptions {
   std::vector<LaunchRecord>* profile = nullptr;
   // Leaves tensors of numbers on the target's GPU. Inputs may be there in any case.
   bool results_on_device = false;
+  StopConditions stop;
 };
 
 // A loaded .weftx. It is immutable, and calls may run at the same time.

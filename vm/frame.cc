@@ -57,6 +57,7 @@ class BytecodeFrame final : public Frame {
   std::vector<HostValue> Run(std::span<const HostValue> inputs,
                              const CallOptions& options) override {
     profile_ = options.profile;
+    stop_ = &options.stop;
     if (profile_ != nullptr) start_ = Clock::now();
     std::vector<HostValue> results =
         RunInstructions(inputs, options.results_on_device && !traits_.is_host());
@@ -193,6 +194,7 @@ class BytecodeFrame final : public Frame {
                             .operations = registers_[launch.operations_register()],
                             .check_site = launch.check_site()};
     if (request.tasks <= 0) return;
+    stop_->Check();
     request.arguments = Gather(launch.argument_registers());
     if (profile_ == nullptr && !traits_.checks_bounds) return stream_->Launch(request);
 
@@ -282,6 +284,7 @@ class BytecodeFrame final : public Frame {
   }
 
   void Execute(const proto::Jump& jump) {
+    stop_->Check();
     if (registers_[jump.unless_register()] == 0) next_ = jump.target();
   }
 
@@ -362,6 +365,7 @@ class BytecodeFrame final : public Frame {
   std::vector<Cell> in_transit_;
   int next_ = 0;
   std::vector<LaunchRecord>* profile_ = nullptr;
+  const StopConditions* stop_ = nullptr;
   Clock::time_point start_;
 };
 

@@ -41,7 +41,8 @@ bool FitsStatically(const HostValue& value, const Type& type) {
 // trip of a loop binds anew.
 class Frame {
  public:
-  Frame(SymbolValues symbols, BuiltinState& state) : symbols_(std::move(symbols)), state_(state) {}
+  Frame(SymbolValues symbols, BuiltinState& state, const StopConditions& stop)
+      : symbols_(std::move(symbols)), state_(state), stop_(stop) {}
 
   std::vector<HostValue> Call(const Function& function, std::span<const HostValue> inputs) {
     const std::vector<Value>& parameters = function.body.parameters;
@@ -65,7 +66,8 @@ class Frame {
 
  private:
   std::vector<HostValue> RunRegion(const Region& region, std::vector<HostValue> arguments) const {
-    Frame frame(symbols_, state_);
+    stop_.Check();
+    Frame frame(symbols_, state_, stop_);
     frame.DefineAll(region.parameters, std::move(arguments));
     return frame.RunNodes(region);
   }
@@ -78,6 +80,7 @@ class Frame {
     }
     for (const Value& result : region.results) ++uses_left_[result];
     for (const Node& node : region.nodes) {
+      stop_.Check();
       // The nodes inside a region have places of their own.
       WithContext(node.regions.empty() ? absl::StrJoin(node.locations, ", ") : "",
                   [&] { DefineAll(node.outputs, Run(node, TakeAll(node.inputs))); });
@@ -191,6 +194,7 @@ class Frame {
 
   SymbolValues symbols_;
   BuiltinState& state_;
+  const StopConditions& stop_;
   absl::flat_hash_map<Value, HostValue> values_;
   absl::flat_hash_map<Value, int> uses_left_;
 };
@@ -205,7 +209,7 @@ absl::StatusOr<std::vector<HostValue>> Interpret(const Function& function,
     Function expanded = function;
     ExpandOperators(expanded, registry, options.assume_shapes);
     BuiltinState state{.seed = options.seed};
-    return Frame({}, state).Call(expanded, inputs);
+    return Frame({}, state, options.stop).Call(expanded, inputs);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/interruption.h"
 #include "base/tensor.h"
 #include "ir/graph.h"
 #include "ir/registry.h"
@@ -16,6 +17,7 @@ namespace weft {
 struct InterpretOptions {
   std::optional<uint64_t> seed;
   bool assume_shapes = true;  // For the operators that are still to be expanded.
+  StopConditions stop;
 };
 
 // Evaluates a valid function one element at a time: the reference for passes and back ends.

@@ -55,6 +55,22 @@ std::optional<Attribute> ListOf(const std::vector<Attribute>& items) {
 
 }  // namespace
 
+Item Item::Tuple(std::vector<Item> items) {
+  constexpr size_t kMostItems = 1024;
+  Item tuple = {.items = std::move(items), .is_tuple = true};
+  for (const Item& item : tuple.items) {
+    if (!item.is_tuple && !item.value.defined()) Fail("an item of a tuple cannot be absent");
+    tuple.weight += item.weight;
+  }
+  if (tuple.weight > kMostItems) Fail("a tuple has more items than the limit of ", kMostItems);
+  return tuple;
+}
+
+Expr Scope::AddSymbol(const std::string& name, bool is_signed) {
+  const std::string own = unused_name ? unused_name() : name;
+  return symbols[name] = is_signed ? SignedSymbol(own) : SizeSymbol(own);
+}
+
 int ExprParser::DepthOf(const Expr& expr) {
   if (const auto entry = depths_.find(expr); entry != depths_.end()) return entry->second;
   int depth = 0;
@@ -198,13 +214,15 @@ DType ExprParser::ParseDType() {
   return *type;
 }
 
+bool ExprParser::AtNewSymbol() const {
+  const std::string_view after = lexer_.Peek(1).text;
+  return lexer_.Peek().kind == Kind::kWord && (after == "," || after == "]") &&
+         !scope_.symbols.contains(lexer_.Unquote(lexer_.Peek()));
+}
+
 Expr ExprParser::ParseDimension(bool may_bind) {
   const Token start = lexer_.Peek();
-  const std::string_view after = lexer_.Peek(1).text;
-  if (may_bind && start.kind == Kind::kWord && (after == "," || after == "]")) {
-    const std::string name = lexer_.ExpectName();
-    return scope_.symbols.try_emplace(name, SizeSymbol(name)).first->second;
-  }
+  if (may_bind && AtNewSymbol()) return scope_.AddSymbol(lexer_.ExpectName());
   Expr dim = ParseExprOf(DType::kIndex);
   if (dim.AsInt().value_or(0) < 0) lexer_.FailAt(start, "a dimension cannot be negative");
   return dim;
@@ -230,14 +248,46 @@ Type ExprParser::ParseType(bool may_bind) {
   return type;
 }
 
-Value ExprParser::ParseValue() {
-  if (lexer_.Accept("_")) return {};
-  if (weft::ParseDType(lexer_.Peek().text)) return ParseLiteral();
+Item ExprParser::ParseNamedItem() {
   const Token name = lexer_.Expect(Kind::kValue, "a value");
   const auto& names = name.text.starts_with('@') ? scope_.literals : scope_.values;
-  const auto entry = names.find(name.text);
-  if (entry == names.end()) lexer_.FailAt(name, name.text, " is not defined here");
-  return entry->second;
+  if (const auto entry = names.find(name.text); entry != names.end()) return {entry->second};
+  const auto tuple = scope_.tuples.find(name.text);
+  if (tuple == scope_.tuples.end()) lexer_.FailAt(name, name.text, " is not defined here");
+  const Item* item = &tuple->second;
+  while (item->is_tuple && lexer_.Accept("[")) {
+    const Token start = lexer_.Peek();
+    const int64_t index = ParseScalar(DType::kI64).as_int();
+    if (index < 0 || index >= std::ssize(item->items)) {
+      lexer_.FailAt(start, "a tuple of ", item->items.size(), " has no item ", index);
+    }
+    item = &item->items[index];
+    lexer_.Expect("]");
+  }
+  return *item;
+}
+
+Item ExprParser::ParseItem() {
+  const Lexer::Nesting nesting(lexer_);
+  const Token start = lexer_.Peek();
+  if (lexer_.Accept("_")) return {};
+  if (weft::ParseDType(start.text)) return {ParseLiteral()};
+  if (lexer_.Accept("shape")) {
+    Shape sizes;
+    lexer_.List("[", "]", [&] { sizes.push_back(ParseDimension(/*may_bind=*/false)); });
+    return {Value::Symbolic(DType::kI64, {std::ssize(sizes)}, sizes)};
+  }
+  if (!lexer_.At("(")) return ParseNamedItem();
+  std::vector<Item> items;
+  lexer_.List("(", ")", [&] { items.push_back(ParseItem()); });
+  return lexer_.Blame(start, [&] { return Item::Tuple(std::move(items)); });
+}
+
+Value ExprParser::ParseValue() {
+  const Token start = lexer_.Peek();
+  const Item item = ParseItem();
+  if (item.is_tuple) lexer_.FailAt(start, "a tuple cannot stand here; take an item, as in %t[0]");
+  return item.value;
 }
 
 Tensor ExprParser::ParseStrings(const Token& start, const std::vector<int64_t>& shape) {
@@ -319,7 +369,16 @@ void ExprParser::Define(const Token& name, const Value& value) {
   if (name.text.starts_with('@') && !value.is_literal()) {
     lexer_.FailAt(name, "only the name of a constant starts with @");
   }
-  if (!names.try_emplace(name.text, value).second) {
+  if (scope_.tuples.contains(name.text) || !names.try_emplace(name.text, value).second) {
+    lexer_.FailAt(name, name.text, " is already defined");
+  }
+}
+
+void ExprParser::Define(const Token& name, const Item& item) {
+  if (!item.is_tuple && !item.value.defined()) lexer_.FailAt(name, name.text, " has no value");
+  if (!item.is_tuple) return Define(name, item.value);
+  if (name.text.starts_with('@')) lexer_.FailAt(name, "the name of a tuple starts with %");
+  if (scope_.values.contains(name.text) || !scope_.tuples.try_emplace(name.text, item).second) {
     lexer_.FailAt(name, name.text, " is already defined");
   }
 }

@@ -79,6 +79,15 @@ Token Lexer::Next() {
   return token;
 }
 
+void Lexer::SkipGroup() {
+  int depth = 0;
+  do {
+    if (Peek().kind == Token::Kind::kEnd) FailExpecting("more");
+    depth += (At("(") || At("[") || At("{")) - (At(")") || At("]") || At("}"));
+    Next();
+  } while (depth > 0);
+}
+
 bool Lexer::Accept(std::string_view text) {
   if (!At(text)) return false;
   ++position_;

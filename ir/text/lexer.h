@@ -31,6 +31,11 @@ class Lexer {
 
   const Token& Peek(size_t ahead = 0) const;
   Token Next();
+  size_t position() const { return position_; }
+  void Seek(size_t position) { position_ = position; }
+  // Skips one token, and if it opens a bracket, all up to its partner.
+  void SkipGroup();
+  std::string Place(const Token& token) const;  // "file:line:column"
   bool At(std::string_view text) const { return Peek().text == text; }
   bool Accept(std::string_view text);
   void Expect(std::string_view text);
@@ -61,7 +66,7 @@ class Lexer {
   }
   [[noreturn]] void FailExpecting(std::string_view what) const;
 
-  // Runs `build`, which must read no tokens, and blames its errors on `token`.
+  // Runs `build`, and blames its errors on `token`.
   template <typename Build>
   auto Blame(const Token& token, Build build) const {
     try {
@@ -83,7 +88,6 @@ class Lexer {
 
  private:
   Token Scan(std::string_view rest) const;
-  std::string Place(const Token& token) const;
 
   std::string_view source_;
   std::string_view file_name_;

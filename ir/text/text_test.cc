@@ -37,8 +37,9 @@ TEST(TextTest, TheManualsExamplesRoundTrip) {
   int examples = 0;
   for (const std::string& part : parts) {
     if (!part.starts_with("weft\n")) continue;
-    const Module module = OrFail(Parse(part.substr(5)));
-    Reparse(module);
+    ParseOptions options;
+    if (part.find("?[*]") != part.npos) options.input_types = {{"pair.0", {}}, {"pair.1", {}}};
+    Reparse(OrFail(ParseModule(part.substr(5), "a.weft", StandardOperators(), options)));
     ++examples;
   }
   EXPECT_GE(examples, 4);

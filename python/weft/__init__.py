@@ -1,6 +1,7 @@
 """Compiles and runs ONNX models, through the inference API of ONNX Runtime."""
 
-from weft._errors import Error, InvalidArgument, ResourceExhausted, Unsupported
+from weft._custom import register_function, register_operator
+from weft._errors import Cancelled, Error, InvalidArgument, ResourceExhausted, Unsupported
 from weft._native import GpuTensor
 from weft._options import (
     ExecutionMode,
@@ -17,6 +18,7 @@ from weft._values import IOBinding, OrtValue
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cancelled",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -39,6 +41,8 @@ __all__ = [
     "get_device",
     "get_version_string",
     "preload_dlls",
+    "register_function",
+    "register_operator",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",

@@ -15,3 +15,7 @@ class Unsupported(Error, NotImplementedError):
 
 class ResourceExhausted(Error):
     """Something too large for memory."""
+
+
+class Cancelled(Error):
+    """A call that RunOptions.terminate or RunOptions.timeout_seconds stopped."""

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,8 +9,18 @@ from weft._options import RunOptions
 _Port: TypeAlias = tuple[str, int, list[int | str], bool, bool]
 # Kernel, source nodes, nanoseconds since the call began, nanoseconds taken.
 _Launch: TypeAlias = tuple[str, list[str], int, int]
+# ONNX's number of the element type, and a shape.
+_Type: TypeAlias = tuple[int, list[int | str | None]]
 
 def has_gpu() -> bool: ...
+def register_function(name: str, function: Callable[..., list[np.ndarray]], /) -> None: ...
+def register_operator(
+    name: str,
+    attributes: list[str],
+    infer: Callable[[list[_Type | None]], list[_Type]],
+    pure: bool,
+    /,
+) -> None: ...
 
 class GpuTensor:
     """A contiguous tensor on a GPU. Other libraries take it through DLPack, without a copy."""

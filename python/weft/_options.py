@@ -89,6 +89,9 @@ class SessionOptions:
 class RunOptions:
     terminate: bool = False
 
+    # Weft's own.
+    timeout_seconds: float | None = None
+
     # Accepted and ignored.
     log_severity_level: int = -1
     log_verbosity_level: int = 0

@@ -31,7 +31,7 @@ class InferenceSession(_native.Session):
     """A compiled model. Several threads may call it at once.
 
     Args:
-        path_or_bytes: A .onnx, .onnxtxt, .weft or .weftx file, or a serialized ONNX model.
+        path_or_bytes: A .onnx, .onnxtxt, .mlir, .weft or .weftx file, or a serialized ONNX model.
         providers: An order of preference. By default, the CPU.
         target: "cpu", "cuda" or "cuda-sim", in place of `providers` and without a fallback.
         ignored: ONNX Runtime's other keywords.
