@@ -149,6 +149,7 @@ std::vector<std::string> CpuMachine::RequiredFeatures() const {
 
 CpuMachine DescribeCpu(const std::string& cpu) {
   if (cpu.empty() || cpu == "native") return DescribeHost();
+  if (cpu.find(',') != cpu.npos) Fail("only weft-compile takes several processors: '", cpu, "'");
   if (const auto info = FindProcessor(kX86, cpu)) {
     return DescribeX86(
         cpu, [&](const char* name) { return info->checkFeatures(absl::StrCat("+", name)); });

@@ -10,6 +10,7 @@
 #include "ir/text/printer.h"
 #include "vm/cuda/kernel_abi.h"
 #include "vm/memory.h"
+#include "vm/program_text.pb.h"
 
 namespace weft {
 
@@ -106,11 +107,12 @@ vm::Parts ProgramBuilder::Finish(const Target& device, const Target& host, const
   }
   if (!size_functions_.empty()) code.host = host.Compile(size_functions_, dump_host);
   program_.mutable_cpu_features()->Assign(features.begin(), features.end());
-  if (std::string text; dump && google::protobuf::TextFormat::PrintToString(program_, &text)) {
-    dump("bytecode.txt", text);
-  }
   if (!program_.SerializeToString(&code.program)) {
     FailAs(Error::Kind::kExhausted, "the bytecode and string constants are over 2 GB");
+  }
+  if (vm::text::Program readable; dump && readable.ParseFromString(code.program)) {
+    std::string text;
+    if (google::protobuf::TextFormat::PrintToString(readable, &text)) dump("bytecode.txt", text);
   }
   return {std::move(code), std::move(weights_)};
 }

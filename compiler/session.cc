@@ -13,6 +13,7 @@
 #include "compiler/signature_of.h"
 #include "ir/text/parser.h"
 #include "ops/standard.h"
+#include "vm/format.h"
 #include "vm/load_parts.h"
 
 namespace weft {
@@ -192,6 +193,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& path,
 absl::StatusOr<std::unique_ptr<Session>> Session::FromBytes(std::string_view model,
                                                             const SessionOptions& options) {
   return Catch([&]() -> std::unique_ptr<Session> {
+    if (vm::LooksLikeImage(model)) {
+      return std::make_unique<VariantSession>(OrFail(vm::Executable::Load(model, options.load)));
+    }
     const std::string digest = options.cache.directory.empty() ? "" : DigestOf(model);
     return std::make_unique<VariantSession>(
         [model](const ImportOptions& how) { return OrFail(ImportOnnxBytes(model, how)); },

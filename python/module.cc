@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "compiler/session.h"
 #include "compiler/specialize.h"
+#include "importer/importer.h"
 #include "nanobind/nanobind.h"
 #include "nanobind/stl/map.h"
 #include "nanobind/stl/optional.h"
@@ -310,7 +311,11 @@ NB_MODULE(_native, module) {
   ImportNumpy();
   nb::set_leak_warnings(false);  // Programs often keep a session until they exit.
   nb::register_exception_translator(TranslateError);
+  module.attr("__version__") = WEFT_VERSION;
   module.def("has_gpu", vm::cuda::HasGpu);
+  module.def("has_external_data", [](const nb::bytes& path) {
+    return !OrFail(ExternalDataFiles(path.c_str())).empty();
+  });
   DefineGpuTensor(module);
   DefineCallbacks(module);
 

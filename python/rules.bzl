@@ -1,6 +1,6 @@
-"""Builds the extension module, and lays the package out as it is installed."""
+"""Builds the extension module, and runs Python tests."""
 
-load("@sdk//:prefix.bzl", "PREFIX")
+load("//:version.bzl", "VERSION_MACRO")
 
 def native_module(name, python, **kwargs):
     """Links weft._native for the repository `python`, against the SDK's shared libraries."""
@@ -10,7 +10,7 @@ def native_module(name, python, **kwargs):
         additional_linker_inputs = ["exports.lds"],
         linkopts = ["-Wl,--version-script=$(location exports.lds)"],
         linkshared = True,
-        local_defines = ["NB_DOMAIN=weft"],
+        local_defines = ["NB_DOMAIN=weft", VERSION_MACRO],
         deps = [
             "//base:builtins",
             "//base:error",
@@ -19,6 +19,7 @@ def native_module(name, python, **kwargs):
             "//base:tensor",
             "//compiler:session",
             "//compiler:specialize",
+            "//importer",
             "//ir",
             "//ops:host_operator",
             "//ops:standard",
@@ -32,41 +33,13 @@ def native_module(name, python, **kwargs):
         **kwargs
     )
 
-def _isolate(ctx, method, outputs, inputs):
-    tools = [ctx.file._script, ctx.file._readelf, ctx.file._patchelf]
-    ctx.actions.run(
-        executable = ctx.file._python,
-        arguments = [file.path for file in tools] + [PREFIX + "/lib", method] +
-                    [file.path for file in outputs + inputs],
-        inputs = tools + inputs,
-        outputs = outputs,
-        mnemonic = "Isolate",
+def pytest(name, srcs, python = "@python311", data = [], **kwargs):
+    """Runs pytest on `srcs`, with the package importable."""
+    program = python + "//:bin/python"
+    native.sh_test(
+        name = name,
+        srcs = ["//python/tests:pytest.sh"],
+        args = ["$(rootpath {})".format(file) for file in [program] + srcs],
+        data = srcs + data + ["//python", program],
+        **kwargs
     )
-
-def _package_impl(ctx):
-    listing = ctx.actions.declare_file("libraries.txt")
-    renames = ctx.actions.declare_file("renames.txt")
-    libraries = ctx.actions.declare_directory("site/weft/_libraries")
-    _isolate(ctx, "list_libraries", [listing], ctx.files.modules)
-    _isolate(ctx, "copy_libraries", [libraries, renames], [listing])
-    files = [libraries]
-    for module, name in zip(ctx.files.modules, ctx.attr.modules.values()):
-        files.append(ctx.actions.declare_file("site/weft/" + name))
-        _isolate(ctx, "copy_module", files[-1:], [module, renames])
-    for source in ctx.files.srcs:
-        files.append(ctx.actions.declare_file("site/weft/" + source.basename))
-        ctx.actions.symlink(output = files[-1], target_file = source)
-    return DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files))
-
-python_package = rule(
-    doc = "Fills the folder `site/weft` with sources, modules, and private copies of their libraries.",
-    implementation = _package_impl,
-    attrs = {
-        "modules": attr.label_keyed_string_dict(doc = "With the file name of each."),
-        "srcs": attr.label_list(allow_files = True),
-        "_patchelf": attr.label(default = "@python311//:bin/patchelf", allow_single_file = True),
-        "_python": attr.label(default = "@python311//:bin/python", allow_single_file = True),
-        "_readelf": attr.label(default = "@sdk//:readelf", allow_single_file = True),
-        "_script": attr.label(default = ":packaging/isolate.py", allow_single_file = True),
-    },
-)

@@ -20,6 +20,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "tools/progress.h"
 
 namespace weft::tools {
 namespace {
@@ -74,6 +75,8 @@ CommandLine::CommandLine(std::string name, std::string summary,
                          const std::vector<std::string>& examples)
     : app_(std::make_unique<CLI::App>(std::move(summary), std::move(name))) {
   app_->get_help_ptr()->group(section_);
+  app_->set_version_flag("--version", app_->get_name() + " " WEFT_VERSION, "Print the release")
+      ->group(section_);
   app_->get_formatter()->column_width(36);
   app_->get_formatter()->enable_footer_formatting(false);
   app_->footer(absl::StrCat("Examples:\n  ", absl::StrJoin(examples, "\n  "),
@@ -115,11 +118,15 @@ int CommandLine::Run(int argc, char** argv, const std::function<ExitStatus()>& b
     } catch (const CLI::CallForHelp&) {
       PrintText(app_->help());
       return ExitStatus::kSuccess;
+    } catch (const CLI::CallForVersion&) {
+      PrintText(app_->version() + "\n");
+      return ExitStatus::kSuccess;
     } catch (const CLI::ParseError& error) {
       Fail(absl::StripPrefix(error.what(), app_->get_name() + ": "), "; see --help");
     }
     return body();
   });
+  EraseProgress();
   if (result.ok()) return static_cast<int>(*result);
   const std::string line =
       absl::StrCat(app_->get_name(), ": error: ", result.status().message(), "\n");
@@ -172,6 +179,7 @@ void Require(const std::string& value, std::string_view what) {
 }
 
 void PrintText(std::string_view text) {
+  EraseProgress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     Fail("cannot write to standard output: ", std::strerror(errno));
   }

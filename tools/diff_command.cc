@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/status.h"
 #include "tools/model_runners.h"
+#include "tools/progress.h"
 #include "tools/values/spec.h"
 
 namespace weft::tools {
@@ -155,6 +156,8 @@ ExitStatus DiffCommand::Run() {
   int differing = 0;
   int refused = 0;
   for (const CaseFolder& folder : cases) {
+    ShowProgress(
+        absl::StrCat("[", &folder - cases.data() + 1, "/", cases.size(), "] ", folder.path));
     const absl::StatusOr<std::vector<std::string>> lines = Catch([&] { return Check(folder); });
     if (!lines.ok()) {
       if (cases.size() == 1) OrFail(lines.status());

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/error.h"
 #include "base/status.h"
+#include "tools/info.h"
 #include "tools/machine_limits.h"
 #include "tools/values/output_files.h"
 #include "tools/values/spec.h"
@@ -22,6 +23,8 @@ constexpr size_t kMostProfiles = 200;
 RunCommand::RunCommand(CommandLine& command_line) {
   command_line.Option("MODEL", "", "The file to run", StoreOnce(model_));
   command_line.Option("--module", "FILE", "Another way to give MODEL", StoreOnce(model_));
+  command_line.Switch("--info", "Print its inputs, outputs and needs, and do not run it",
+                      [this] { wants_info_ = true; });
   flags_.AddTo(command_line);
   command_line.Option("--device", "NAME", "local-task (default), or local-sync for one thread",
                       [this](const std::string& device) { SetDevice(device); });
@@ -80,6 +83,11 @@ Runner RunCommand::LoadCompiled() const {
             return OrFail(executable->Call(inputs, flags.ForCall(profile)));
           },
           executable->target() == "cpu"};
+}
+
+ExitStatus RunCommand::DescribeCompiled() const {
+  PrintText(DescribeExecutable(model()));
+  return ExitStatus::kSuccess;
 }
 
 void RunCommand::Measure(const Runner& runner, const Feed& feed) const {

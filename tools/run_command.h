@@ -20,8 +20,11 @@ class RunCommand {
   const CallFlags& flags() const { return flags_; }
   bool wants_cuda() const { return wants_cuda_; }
 
-  // Loads the model as a compiled executable.
+  bool wants_info() const { return wants_info_; }
+
+  // These take the model as a compiled executable.
   Runner LoadCompiled() const;
+  ExitStatus DescribeCompiled() const;
 
   ExitStatus Run(const Runner& runner) const;
 
@@ -32,6 +35,7 @@ class RunCommand {
   std::string model_;
   CallFlags flags_;
   bool wants_cuda_ = false;
+  bool wants_info_ = false;
   std::vector<std::string> outputs_;
   int64_t max_printed_elements_ = 1024;
   bool benchmark_ = false;

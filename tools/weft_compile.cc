@@ -1,13 +1,16 @@
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_split.h"
 #include "base/error.h"
 #include "base/status.h"
 #include "compiler/compile_to_parts.h"
 #include "compiler/session.h"
 #include "tools/command_line.h"
 #include "tools/compile_flags.h"
+#include "tools/compile_progress.h"
 #include "tools/draw_kernels.h"
 #include "tools/values/npz.h"
 #include "vm/format.h"
@@ -29,6 +32,7 @@ int main(int argc, char** argv) {
   tools::CommandLine command_line(
       "weft-compile", "Compiles a model into a .weftx executable.",
       {"weft-compile model.onnx -o model.weftx",
+       "weft-compile model.onnx -o model.weftx --cpu=x86-64-v2,x86-64-v3,x86-64-v4",
        "weft-compile model.onnx -o model.weftx --dim=batch=1 --cpu=x86-64-v3 --dump-to=levels"});
   std::string model;
   std::string output;
@@ -59,14 +63,26 @@ int main(int argc, char** argv) {
         if (pass == weft::kEmitStep) drawing = tools::DrawKernels(after);
       };
     }
-    weft::Module module = weft::OrFail(weft::LoadModel(model, flags.model()));
-    const weft::vm::Parts parts = weft::OrFail(weft::CompileToParts(std::move(module), options));
+    const std::vector<std::string> cpus = absl::StrSplit(options.cpu, ',');
+    if (cpus.size() > 1 && (options.target != "cpu" || options.dump || !graph.empty())) {
+      weft::Fail(
+          "several names in --cpu go only with --target=cpu, and not with a dump or a drawing");
+    }
+    if (cpus.size() > 1 && std::ranges::count(cpus, "") > 0) weft::Fail("--cpu has an empty name");
+    std::vector<weft::vm::Parts> variants;
+    for (const std::string& cpu : cpus) {
+      options.cpu = cpu;
+      const weft::CompileOptions shown =
+          tools::WithProgress(options, cpu.empty() ? model : model + " for " + cpu);
+      weft::Module module = weft::OrFail(weft::LoadModel(model, flags.model()));
+      variants.push_back(weft::OrFail(weft::CompileToParts(std::move(module), shown)));
+    }
     if (!weights_to.empty()) tools::WriteOrPrint(weights_to, WeightsAsNpz(model));
     if (!graph.empty()) tools::WriteOrPrint(graph, drawing);
     if (output == "-") {
-      tools::PrintText(weft::vm::WriteImage(parts));
+      tools::PrintText(weft::vm::WriteVariants(variants));
     } else {
-      weft::vm::WriteImageFile(output, parts);
+      weft::vm::WriteVariantsFile(output, variants);
     }
     return tools::ExitStatus::kSuccess;
   });

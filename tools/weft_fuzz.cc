@@ -7,6 +7,7 @@
 #include "tools/fuzz/check.h"
 #include "tools/fuzz/recipes.h"
 #include "tools/fuzz/shrink.h"
+#include "tools/progress.h"
 
 namespace weft::fuzz {
 namespace {
@@ -75,8 +76,11 @@ int main(int argc, char** argv) {
     const weft::SessionOptions options{.compile = flags.compile(),
                                        .load = {static_cast<int>(campaign.threads)}};
     int64_t passed = 0;
-    for (int64_t i = 0; i < campaign.count; ++i)
+    for (int64_t i = 0; i < campaign.count; ++i) {
+      tools::ShowProgress(
+          absl::StrCat("[", i + 1, "/", campaign.count, "] ", i - passed, " failed"));
       passed += TrySeed(campaign.first_seed + i, campaign, options);
+    }
     tools::PrintText(absl::StrCat(passed, " passed, ", campaign.count - passed, " failed\n"));
     return passed == campaign.count ? tools::ExitStatus::kSuccess
                                     : tools::ExitStatus::kResultsDiffer;

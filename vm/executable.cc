@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/error.h"
 #include "base/status.h"
 #include "google/protobuf/arena.h"
@@ -13,6 +15,7 @@
 #include "vm/cuda/cuda_device.h"
 #include "vm/cuda/driver.h"
 #include "vm/cuda/simulated_driver.h"
+#include "vm/describe.h"
 #include "vm/format.h"
 #include "vm/frame.h"
 #include "vm/load_parts.h"
@@ -100,14 +103,63 @@ Tensor ToTensor(const proto::Constant& constant, const Image& image, bool shares
 const proto::Program& ParseProgram(const std::string& bytes, google::protobuf::Arena& arena) {
   auto& program = *google::protobuf::Arena::Create<proto::Program>(&arena);
   if (!program.ParseFromString(bytes)) Fail("corrupt: its bytecode does not parse");
+  return program;
+}
+
+bool SuitsThisCpu(const proto::Program& program) {
+  return std::ranges::all_of(program.cpu_features(), HasCpuFeature);
+}
+
+// The first of those that use the most of this processor's features. If none suits it, the least
+// demanding one, whose refusal says best what is missing.
+size_t BestVariant(std::span<const Image> variants) {
+  std::vector<int> scores;
+  for (const Image& variant : variants) {
+    google::protobuf::Arena arena;
+    const proto::Program& program = ParseProgram(variant.code.program, arena);
+    scores.push_back(program.cpu_features_size() * (SuitsThisCpu(program) ? 1 : -1));
+  }
+  return std::ranges::max_element(scores) - scores.begin();
+}
+
+const proto::Program& RequireCpuFeatures(const proto::Program& program) {
   std::ranges::for_each(program.cpu_features(), RequireCpuFeature);
   return program;
+}
+
+std::vector<std::string> GpusOf(std::string_view ptx) {
+  std::vector<std::string> gpus;
+  for (std::string_view line : absl::StrSplit(ptx, '\n')) {
+    if (absl::ConsumePrefix(&line, ".target ")) gpus.emplace_back(line);
+  }
+  gpus.erase(std::ranges::unique(gpus).begin(), gpus.end());
+  return gpus;
+}
+
+Description Describe(const std::vector<Image>& variants) {
+  Description description;
+  const size_t best = BestVariant(variants);
+  for (size_t i = 0; i < variants.size(); ++i) {
+    google::protobuf::Arena arena;
+    const proto::Program& program = ParseProgram(variants[i].code.program, arena);
+    description.variants.push_back(
+        {.cpu_features = {program.cpu_features().begin(), program.cpu_features().end()},
+         .gpus = GpusOf(variants[i].code.device),
+         .weights_size = variants[i].weights_size,
+         .suits_this_cpu = i == best && SuitsThisCpu(program)});
+    if (i != best) continue;
+    description.target = program.target();
+    for (const proto::Function& function : program.functions()) {
+      description.signatures.push_back(ToSignature(function));
+    }
+  }
+  return description;
 }
 
 class LoadedExecutable final : public Executable {
  public:
   LoadedExecutable(const Image& image, const LoadOptions& options)
-      : program_(ParseProgram(image.code.program, arena_)),
+      : program_(RequireCpuFeatures(ParseProgram(image.code.program, arena_))),
         host_code_(image.code.host),
         frames_(program_.functions_size()) {
     loaded_.program = &program_;
@@ -179,7 +231,8 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::LoadFile(const std::stri
                                                                  const LoadOptions& options) {
   return Catch([&] {
     return WithContext(path, [&]() -> std::unique_ptr<Executable> {
-      return std::make_unique<LoadedExecutable>(ReadImageFile(path, ThreadCount(options)), options);
+      return std::make_unique<LoadedExecutable>(
+          ReadImageFile(path, ThreadCount(options), BestVariant), options);
     });
   });
 }
@@ -187,7 +240,14 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::LoadFile(const std::stri
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(std::string_view image,
                                                              const LoadOptions& options) {
   return Catch([&]() -> std::unique_ptr<Executable> {
-    return std::make_unique<LoadedExecutable>(ReadImage(image, ThreadCount(options)), options);
+    return std::make_unique<LoadedExecutable>(ReadImage(image, ThreadCount(options), BestVariant),
+                                              options);
+  });
+}
+
+absl::StatusOr<Description> DescribeFile(const std::string& path) {
+  return Catch([&] {
+    return WithContext(path, [&] { return Describe(ReadVariantsWithoutWeights(path)); });
   });
 }
 

@@ -1,5 +1,6 @@
 #include "vm/executable.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <random>
@@ -15,7 +16,7 @@
 #include "gtest/gtest.h"
 #include "vm/format.h"
 #include "vm/memory.h"
-#include "vm/program.pb.h"
+#include "vm/program_text.pb.h"
 #include "vm/result_pool.h"
 #include "vm/shared_object.h"
 
@@ -69,13 +70,14 @@ Tensor Bytes(std::string_view text) {
   return Tensor::FromPackedBytes(DType::kU8, {std::ssize(text)}, text);
 }
 
-std::string MakeImage(const std::string& changes = "") {
-  proto::Program program;
+Parts MakeParts(const std::string& changes, std::string_view constant = "abc") {
+  text::Program program;
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(kEcho, &program));
   EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(changes, &program));
-  return WriteImage(
-      {{.program = program.SerializeAsString()}, {{0, Bytes("unused")}, {64, Bytes("abc")}}});
+  return {{.program = program.SerializeAsString()}, {{0, Bytes("unused")}, {64, Bytes(constant)}}};
 }
+
+std::string MakeImage(const std::string& changes = "") { return WriteImage(MakeParts(changes)); }
 
 std::string LoadError(std::string_view image, const LoadOptions& options = {}) {
   return std::string(Executable::Load(image, options).status().message());
@@ -162,9 +164,9 @@ constexpr std::string_view kCopyTwice = R"pb(
 )pb";
 
 TEST(ExecutableTest, RunsOnADeviceWithMemoryOfItsOwn) {
-  proto::Program program;
+  text::Program program;
   ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(kCopyTwice, &program));
-  for (proto::Instruction& instruction : *program.mutable_functions(0)->mutable_instructions()) {
+  for (text::Instruction& instruction : *program.mutable_functions(0)->mutable_instructions()) {
     if (!instruction.has_launch()) continue;
     ASSERT_TRUE(google::protobuf::TextFormat::MergeFromString(
         "tasks_register: 3 scratch_register: 2 shared_register: 2 buffer_size_registers: [4, 4]",
@@ -188,8 +190,23 @@ TEST(ExecutableTest, RunsOnADeviceWithMemoryOfItsOwn) {
   }
 }
 
+TEST(FormatTest, LoadsTheRichestVariantThatThisMachineRuns) {
+  std::vector<Parts> variants = {MakeParts("cpu_features: ['x86_64', 'sse3', 'quantum']", "new"),
+                                 MakeParts("cpu_features: ['x86_64', 'sse3']", "fit"),
+                                 MakeParts("cpu_features: ['x86_64']", "old")};
+  for (size_t turn = 0; turn < variants.size(); ++turn) {
+    std::ranges::rotate(variants, variants.begin() + 1);
+    const auto executable = Executable::Load(WriteVariants(variants)).value();
+    const auto results = executable->Call({{Floats({1, 2}), Floats({1}), None()}}).value();
+    EXPECT_EQ(std::get<Tensor>(results[2]).bytes(), "fit");
+  }
+  variants = {MakeParts("cpu_features: ['quantum', 'optical']"),
+              MakeParts("cpu_features: 'optical'")};
+  EXPECT_THAT(LoadError(WriteVariants(variants)), HasSubstr("processor with optical"));
+}
+
 TEST(FormatTest, RefusesEveryTruncation) {
-  const std::string image = MakeImage();
+  const std::string image = WriteVariants(std::vector{MakeParts(""), MakeParts("")});
   for (size_t size = 0; size < image.size(); ++size) {
     ASSERT_THAT(LoadError(image.substr(0, size)), HasSubstr("truncated")) << size;
   }

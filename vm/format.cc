@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
+#include <deque>
 #include <exception>
 #include <span>
 #include <utility>
@@ -43,6 +44,7 @@ struct Header {
   Section host_code;
   Section device_code;
   Section weights;
+  uint64_t next_variant;  // The offset of its header, or zero.
   uint64_t checksum;
 };
 
@@ -57,21 +59,27 @@ uint64_t Combine(const std::vector<uint64_t>& hashes) {
 
 using Reader = absl::FunctionRef<void(uint64_t offset, uint64_t size, void* destination)>;
 
-Header ReadHeader(uint64_t file_size, Reader read) {
+Header ReadHeader(uint64_t offset, uint64_t file_size, Reader read) {
   const auto require_size = [&](uint64_t needed) {
     if (file_size < needed) Fail("truncated: it has ", file_size, " bytes, and needs ", needed);
   };
+  require_size(offset);
   Header header = {};
-  read(0, std::min<uint64_t>(file_size, sizeof(header)), &header);
-  if (std::memcmp(&header, kMagic.data(), std::min<uint64_t>(file_size, kMagic.size())) != 0) {
-    Fail("not a Weft executable; weft-compile makes one from a model");
+  const uint64_t available = std::min<uint64_t>(file_size - offset, sizeof(header));
+  read(offset, available, &header);
+  if (std::memcmp(&header, kMagic.data(), std::min<uint64_t>(available, kMagic.size())) != 0) {
+    Fail(offset == 0 ? "not a Weft executable; weft-compile makes one from a model"
+                     : "corrupt: a variant has no header");
   }
-  require_size(sizeof(header));
+  require_size(offset + sizeof(header));
   if (header.version != kVersion) {
     Unsupported("its format has version ", header.version, ", but this runtime reads version ",
                 kVersion, "; compile the model again");
   }
   if (header.checksum != ChecksumOf(header)) Fail("corrupt: the checksum of its header is wrong");
+  if (header.next_variant != 0 && header.next_variant <= offset) {
+    Fail("corrupt: its variants are out of order");
+  }
   require_size(header.weights.offset + header.weights.size);
   return header;
 }
@@ -98,49 +106,90 @@ uint64_t ReadChunks(const Section& section, char* destination, Reader read, Thre
   return Combine(hashes);
 }
 
-Image ReadSections(uint64_t file_size, Reader read, int threads) {
-  const Header header = ReadHeader(file_size, read);
-  ThreadPool pool(threads);
-  const auto read_section = [&](const Section& section, std::string_view name, void* destination) {
-    if (section.offset > file_size || section.size > file_size - section.offset) {
+// Reads the headers and the code of all variants at once, and weights on request.
+class FileReader {
+ public:
+  FileReader(uint64_t file_size, Reader read, int threads)
+      : file_size_(file_size), read_(read), pool_(threads) {
+    uint64_t offset = 0;
+    do {
+      const Header& header = headers_.emplace_back(ReadHeader(offset, file_size, read));
+      variants_.push_back(
+          {.code = {ReadString(header.program, "bytecode"),
+                    ReadString(header.host_code, "host code"),
+                    ReadString(header.device_code, "device code")},
+           .weights_size = static_cast<int64_t>(std::min(header.weights.size, file_size))});
+      offset = header.next_variant;
+    } while (offset != 0);
+  }
+
+  std::vector<Image> TakeAllWithoutWeights() && { return std::move(variants_); }
+
+  Image Take(const ChooseVariant& choose) && {
+    const size_t chosen = choose && variants_.size() > 1 ? choose(variants_) : 0;
+    Image image = std::move(variants_[chosen]);
+    image.weights = AllocatePages(image.weights_size);
+    ReadSection(headers_[chosen].weights, "weights", image.weights.get());
+    return image;
+  }
+
+ private:
+  void ReadSection(const Section& section, std::string_view name, void* destination) {
+    if (section.offset > file_size_ || section.size > file_size_ - section.offset) {
       Fail("corrupt: the section with its ", name, " lies outside it");
     }
-    if (ReadChunks(section, static_cast<char*>(destination), read, pool) != section.checksum) {
+    if (ReadChunks(section, static_cast<char*>(destination), read_, pool_) != section.checksum) {
       Fail("corrupt: the checksum of its ", name, " is wrong");
     }
-  };
-  const auto read_string = [&](const Section& section, std::string_view name) {
-    std::string contents(std::min(section.size, file_size), '\0');
-    read_section(section, name, contents.data());
-    return contents;
-  };
+  }
 
-  Image image;
-  image.code = {read_string(header.program, "bytecode"), read_string(header.host_code, "host code"),
-                read_string(header.device_code, "device code")};
-  image.weights_size = static_cast<int64_t>(std::min(header.weights.size, file_size));
-  image.weights = AllocatePages(image.weights_size);
-  read_section(header.weights, "weights", image.weights.get());
-  return image;
+  std::string ReadString(const Section& section, std::string_view name) {
+    std::string contents(std::min(section.size, file_size_), '\0');
+    ReadSection(section, name, contents.data());
+    return contents;
+  }
+
+  const uint64_t file_size_;
+  const Reader read_;
+  ThreadPool pool_;
+  std::vector<Header> headers_;
+  std::vector<Image> variants_;
+};
+
+// Gives what `use` makes of a FileReader.
+template <typename Use>
+auto WithFile(const std::string& path, int threads, const Use& use) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) Fail(std::strerror(errno));
+  const absl::Cleanup close_file = [file] { close(file); };
+  struct stat status = {};
+  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) Fail("not a regular file");
+  const auto read = [&](uint64_t offset, uint64_t size, void* destination) {
+    for (uint64_t done = 0; done < size;) {
+      const ssize_t count = pread(file, static_cast<char*>(destination) + done, size - done,
+                                  static_cast<off_t>(offset + done));
+      if (count == 0) Fail("truncated while being read");
+      if (count < 0 && errno != EINTR) Fail(std::strerror(errno));
+      done += std::max<ssize_t>(count, 0);
+    }
+  };
+  return use(FileReader(status.st_size, read, threads));
 }
 
-// Lists the bytes of a file without copying them. `parts` must outlive it.
+// Lists the bytes of a file without copying them. `variants` must outlive it.
 class Layout {
  public:
-  explicit Layout(const Parts& parts) {
-    Append({reinterpret_cast<const char*>(&header_), sizeof(header_)});
-    header_.program = AppendSection(parts.code.program);
-    header_.host_code = AppendSection(parts.code.host);
-    header_.device_code = AppendSection(parts.code.device);
-    const int64_t start = RoundUp(size_, kPageSize);
-    PadTo(start);
-    const size_t first = pieces_.size();
-    for (const PlacedWeight& weight : parts.weights) {
-      PadTo(start + weight.offset);
-      Append(weight.tensor.bytes());
+  explicit Layout(std::span<const Parts> variants) {
+    for (const Parts& parts : variants) {
+      Header& header = headers_.emplace_back(kMagic, kVersion);
+      Append({reinterpret_cast<const char*>(&header), sizeof(header)});
+      header.program = AppendSection(parts.code.program);
+      header.host_code = AppendSection(parts.code.host);
+      header.device_code = AppendSection(parts.code.device);
+      header.weights = AppendWeights(parts.weights);
+      if (headers_.size() < variants.size()) header.next_variant = size_;
+      header.checksum = ChecksumOf(header);
     }
-    header_.weights = SectionOf(first, start);
-    header_.checksum = ChecksumOf(header_);
   }
   Layout(const Layout&) = delete;
   Layout& operator=(const Layout&) = delete;
@@ -163,6 +212,17 @@ class Layout {
     return SectionOf(pieces_.size() - 1, size_ - std::ssize(contents));
   }
 
+  Section AppendWeights(const std::vector<PlacedWeight>& weights) {
+    const int64_t start = RoundUp(size_, kPageSize);
+    PadTo(start);
+    const size_t first = pieces_.size();
+    for (const PlacedWeight& weight : weights) {
+      PadTo(start + weight.offset);
+      Append(weight.tensor.bytes());
+    }
+    return SectionOf(first, start);
+  }
+
   // The section from piece `first`, which lies at `offset`, to the present end.
   Section SectionOf(size_t first, uint64_t offset) const {
     std::vector<uint64_t> hashes;
@@ -183,17 +243,25 @@ class Layout {
     return {offset, size_ - offset, Combine(hashes)};
   }
 
-  Header header_ = {.magic = kMagic, .version = kVersion};
+  std::deque<Header> headers_;
   std::vector<std::string_view> pieces_;
   int64_t size_ = 0;
 };
 
 }  // namespace
 
-std::string WriteImage(const Parts& parts) { return absl::StrJoin(Layout(parts).pieces(), ""); }
+std::string WriteImage(const Parts& parts) { return WriteVariants({&parts, 1}); }
 
 void WriteImageFile(const std::string& path, const Parts& parts) {
-  WriteFile(path, Layout(parts).pieces());
+  WriteVariantsFile(path, {&parts, 1});
+}
+
+std::string WriteVariants(std::span<const Parts> variants) {
+  return absl::StrJoin(Layout(variants).pieces(), "");
+}
+
+void WriteVariantsFile(const std::string& path, std::span<const Parts> variants) {
+  WriteFile(path, Layout(variants).pieces());
 }
 
 Image GatherImage(Parts parts) {
@@ -209,29 +277,24 @@ Image GatherImage(Parts parts) {
   return image;
 }
 
-Image ReadImage(std::string_view contents, int threads) {
+bool LooksLikeImage(std::string_view contents) {
+  return contents.starts_with({kMagic.data(), kMagic.size()});
+}
+
+Image ReadImage(std::string_view contents, int threads, const ChooseVariant& choose) {
   const auto read = [&](uint64_t offset, uint64_t size, void* destination) {
     contents.copy(static_cast<char*>(destination), size, offset);
   };
-  return ReadSections(contents.size(), read, threads);
+  return FileReader(contents.size(), read, threads).Take(choose);
 }
 
-Image ReadImageFile(const std::string& path, int threads) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) Fail(std::strerror(errno));
-  const absl::Cleanup close_file = [file] { close(file); };
-  struct stat status = {};
-  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) Fail("not a regular file");
-  const auto read = [&](uint64_t offset, uint64_t size, void* destination) {
-    for (uint64_t done = 0; done < size;) {
-      const ssize_t count = pread(file, static_cast<char*>(destination) + done, size - done,
-                                  static_cast<off_t>(offset + done));
-      if (count == 0) Fail("truncated while being read");
-      if (count < 0 && errno != EINTR) Fail(std::strerror(errno));
-      done += std::max<ssize_t>(count, 0);
-    }
-  };
-  return ReadSections(status.st_size, read, threads);
+Image ReadImageFile(const std::string& path, int threads, const ChooseVariant& choose) {
+  return WithFile(path, threads, [&](FileReader&& file) { return std::move(file).Take(choose); });
+}
+
+std::vector<Image> ReadVariantsWithoutWeights(const std::string& path) {
+  return WithFile(path, 1,
+                  [](FileReader&& file) { return std::move(file).TakeAllWithoutWeights(); });
 }
 
 }  // namespace weft::vm

@@ -2,14 +2,17 @@
 #define WEFT_VM_FORMAT_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/tensor.h"
 
-// The container of a .weftx file: a header and four checksummed sections. See docs/format.md.
+// The container of a .weftx file: for each variant, a header and four checksummed sections. See
+// docs/format.md.
 
 namespace weft::vm {
 
@@ -45,12 +48,24 @@ struct Image {
 std::string WriteImage(const Parts& parts);
 void WriteImageFile(const std::string& path, const Parts& parts);
 
+// One file of several compilations of a model, such as for different processors.
+std::string WriteVariants(std::span<const Parts> variants);
+void WriteVariantsFile(const std::string& path, std::span<const Parts> variants);
+
 // Gives up each weight once it is copied.
 Image GatherImage(Parts parts);
 
+// Whether `contents` start as an executable does.
+bool LooksLikeImage(std::string_view contents);
+
+// Gives the place of the one to load among several variants, whose weights have not been read.
+using ChooseVariant = std::function<size_t(std::span<const Image> variants)>;
+
 // These fail for a file of another kind or version, and for a truncated or corrupt one.
-Image ReadImage(std::string_view contents, int threads);
-Image ReadImageFile(const std::string& path, int threads);
+// Without `choose`, they read the first variant.
+Image ReadImage(std::string_view contents, int threads, const ChooseVariant& choose = {});
+Image ReadImageFile(const std::string& path, int threads, const ChooseVariant& choose = {});
+std::vector<Image> ReadVariantsWithoutWeights(const std::string& path);
 
 }  // namespace weft::vm
 

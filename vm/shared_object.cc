@@ -14,23 +14,6 @@
 namespace weft::vm {
 namespace {
 
-bool HasCpuFeature(std::string_view feature) {
-#ifdef __x86_64__
-  // The builtin takes only literals.
-#define WEFT_FEATURE(name) (feature == (name) && __builtin_cpu_supports(name))
-  return feature == "x86_64" || WEFT_FEATURE("sse3") || WEFT_FEATURE("ssse3") ||
-         WEFT_FEATURE("sse4.1") || WEFT_FEATURE("sse4.2") || WEFT_FEATURE("popcnt") ||
-         WEFT_FEATURE("avx") || WEFT_FEATURE("avx2") || WEFT_FEATURE("fma") ||
-         WEFT_FEATURE("f16c") || WEFT_FEATURE("bmi") || WEFT_FEATURE("bmi2") ||
-         WEFT_FEATURE("avx512f") || WEFT_FEATURE("avx512vl") || WEFT_FEATURE("avx512bw") ||
-         WEFT_FEATURE("avx512dq") || WEFT_FEATURE("avx512cd") || WEFT_FEATURE("avx512vbmi") ||
-         WEFT_FEATURE("avx512vnni") || WEFT_FEATURE("avxvnni");
-#undef WEFT_FEATURE
-#else
-  return feature == "aarch64";
-#endif
-}
-
 // dlopen answers a path that it has seen with the object that it loaded then, although the
 // descriptor has since been closed and reused. So the path also spells a serial number, in binary
 // digits that lead nowhere. The address of the counter tells copies of this library apart.
@@ -65,6 +48,23 @@ void* SharedObject::FindAddress(const std::string& name) const {
   void* address = handle_ == nullptr ? nullptr : dlsym(handle_, name.c_str());
   if (address == nullptr) Fail("the compiled code lacks '", name, "'");
   return address;
+}
+
+bool HasCpuFeature(std::string_view feature) {
+#ifdef __x86_64__
+  // The builtin takes only literals.
+#define WEFT_FEATURE(name) (feature == (name) && __builtin_cpu_supports(name))
+  return feature == "x86_64" || WEFT_FEATURE("sse3") || WEFT_FEATURE("ssse3") ||
+         WEFT_FEATURE("sse4.1") || WEFT_FEATURE("sse4.2") || WEFT_FEATURE("popcnt") ||
+         WEFT_FEATURE("avx") || WEFT_FEATURE("avx2") || WEFT_FEATURE("fma") ||
+         WEFT_FEATURE("f16c") || WEFT_FEATURE("bmi") || WEFT_FEATURE("bmi2") ||
+         WEFT_FEATURE("avx512f") || WEFT_FEATURE("avx512vl") || WEFT_FEATURE("avx512bw") ||
+         WEFT_FEATURE("avx512dq") || WEFT_FEATURE("avx512cd") || WEFT_FEATURE("avx512vbmi") ||
+         WEFT_FEATURE("avx512vnni") || WEFT_FEATURE("avxvnni");
+#undef WEFT_FEATURE
+#else
+  return feature == "aarch64";
+#endif
 }
 
 void RequireCpuFeature(std::string_view feature) {

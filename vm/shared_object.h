@@ -32,7 +32,8 @@ class SharedObject {
   void* handle_ = nullptr;
 };
 
-// Fails unless this machine has `feature`: "x86_64", "aarch64", or one of LLVM's names for x86.
+// `feature` is "x86_64", "aarch64", or one of LLVM's names for x86.
+bool HasCpuFeature(std::string_view feature);
 void RequireCpuFeature(std::string_view feature);
 
 }  // namespace weft::vm

@@ -2,7 +2,7 @@
 
 from weft._custom import register_function, register_operator
 from weft._errors import Cancelled, Error, InvalidArgument, ResourceExhausted, Unsupported
-from weft._native import GpuTensor
+from weft._native import GpuTensor, __version__
 from weft._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -14,8 +14,6 @@ from weft._providers import get_all_providers, get_available_providers, get_devi
 from weft._session import InferenceSession, set_seed
 from weft._types import ModelMetadata, NodeArg
 from weft._values import IOBinding, OrtValue
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Cancelled",

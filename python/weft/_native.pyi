@@ -12,7 +12,10 @@ _Launch: TypeAlias = tuple[str, list[str], int, int]
 # ONNX's number of the element type, and a shape.
 _Type: TypeAlias = tuple[int, list[int | str | None]]
 
+__version__: str
+
 def has_gpu() -> bool: ...
+def has_external_data(path: bytes) -> bool: ...
 def register_function(name: str, function: Callable[..., list[np.ndarray]], /) -> None: ...
 def register_operator(
     name: str,

@@ -1,5 +1,6 @@
 """InferenceSession. Its run() is inherited from C++."""
 
+import functools
 import json
 import os
 import threading
@@ -12,6 +13,7 @@ from weft import _native
 from weft._errors import InvalidArgument, Unsupported
 from weft._options import GraphOptimizationLevel, RunOptions, SessionOptions
 from weft._providers import CPU, CUDA, ProviderOptions, Providers, preferred_targets
+from weft._source import portable, stamp_of
 from weft._types import ModelMetadata, NodeArg, type_string
 from weft._values import IOBinding, OrtValue
 
@@ -31,7 +33,8 @@ class InferenceSession(_native.Session):
     """A compiled model. Several threads may call it at once.
 
     Args:
-        path_or_bytes: A .onnx, .onnxtxt, .mlir, .weft or .weftx file, or a serialized ONNX model.
+        path_or_bytes: A .onnx, .onnxtxt, .mlir, .weft or .weftx file, or the bytes of a .onnx or
+            .weftx file.
         providers: An order of preference. By default, the CPU.
         target: "cpu", "cuda" or "cuda-sim", in place of `providers` and without a fallback.
         ignored: ONNX Runtime's other keywords.
@@ -53,13 +56,19 @@ class InferenceSession(_native.Session):
             self._source = path_or_bytes
         else:  # A variant may be compiled after the program has moved to another folder.
             self._source = os.path.join(os.getcwd(), os.fsdecode(path_or_bytes))
+        self._stamp = stamp_of(self._source)
         self._options = sess_options or SessionOptions()
         self._open([target] if target else preferred_targets(providers, provider_options))
         if target and self.target != target:
-            raise InvalidArgument(f"{self._source!s}: it was compiled for '{self.target}'")
+            name = self._source if isinstance(self._source, str) else "the executable"
+            raise InvalidArgument(f"{name}: it was compiled for '{self.target}'")
         self._profile_start_ns = time.time_ns()
         if self._options.enable_profiling:
             self._profile = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        reopen = functools.partial(type(self), target=self.target)
+        return reopen, (portable(self._source, self._stamp), self._options)
 
     def _open(self, targets: list[str]) -> None:
         options = self._options

@@ -63,6 +63,27 @@ TEST_F(ToolsTest, HelpShowsExamples) {
   }
 }
 
+TEST_F(ToolsTest, InfoDescribesModelsAndExecutablesForAnyMachine) {
+  const std::string signature =
+      "function main\n  input x: f32[n,2]\n  input y: f32[2]\n"
+      "  output sum: f32[n,2]\n  output flipped: f32[n,2]\n";
+  EXPECT_EQ(Succeed("weft-run m.onnxtxt --info"), signature + "operators\n  Add: 1\n  Neg: 1\n");
+  Succeed("weft-compile m.onnxtxt -o arm.weftx --cpu=neoverse-n1");
+  EXPECT_EQ(Succeed("weft-vm arm.weftx --info"),
+            signature + "target cpu\nvariant\n  needs cpu: aarch64\n  weights: 0 bytes\n");
+  Succeed("weft-compile m.onnxtxt -o gpu.weftx --target=cuda --gpu=sm_80");
+  EXPECT_MENTIONS(Succeed("weft-run gpu.weftx --info"), "needs gpu: sm_80 or later\n");
+}
+
+TEST_F(ToolsTest, OneExecutableServesSeveralProcessors) {
+  Succeed("weft-compile m.onnxtxt -o m.weftx --cpu=neoverse-n1,x86-64,x86-64-v2");
+  EXPECT_EQ(Succeed("weft-vm m.weftx" + kInputs), kResults);
+  EXPECT_MENTIONS(Succeed("weft-vm m.weftx --info"), "this processor)\n  needs cpu: x86_64 sse3");
+  ExpectRefusal("weft-compile m.onnxtxt -o x.weftx --cpu=x86-64,", {"empty name"});
+  ExpectRefusal("weft-compile m.onnxtxt -o x.weftx --cpu=x86-64,z80", {"z80"});
+  ExpectRefusal("weft-run m.onnxtxt --cpu=x86-64,znver3", {"only weft-compile"});
+}
+
 TEST_F(ToolsTest, PathsUnderBazelRunAreRelativeToTheUser) {
   Succeed("export BUILD_WORKING_DIRECTORY=$PWD; cd /; weft-compile m.onnxtxt -o m.weftx");
   EXPECT_EQ(Succeed("weft-vm m.weftx" + kInputs), kResults);

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Builds and runs a copy of this example, in a temporary folder, against the last commit of this
+# checkout. It compiles most of Weft again, so it is not among the tests.
+set -euo pipefail
+checkout=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
+bazel=$checkout/bazelw
+folder=$(mktemp -d)
+cp -r "$checkout/examples/downstream/." "$checkout/third_party/no_java" "$folder"
+cd "$folder"
+trap '"$bazel" clean --expunge; rm -rf "$folder"' EXIT
+sed -i -e "s|WEFT_GIT_URL|file://$checkout|" \
+  -e "s|WEFT_COMMIT|$(git -C "$checkout" rev-parse HEAD)|" WORKSPACE
+
+packages=$("$bazel" query 'deps(@weft//vm) intersect @weft//...:*' --noimplicit_deps --output=package)
+if grep -vE '^@weft//(base|vm|vm/cuda)$' <<<"$packages"; then
+  echo "The VM depends on the packages above." >&2
+  exit 1
+fi
+output=$("$bazel" run //:normalize)
+echo "$output"
+[[ $(grep -c L1Normalize <<<"$output") == 1 && $output == *'y = 0.25 -0.75' ]]

@@ -1,0 +1,4 @@
+WEFT_1 {
+  global: weft_*;
+  local: *;
+};
