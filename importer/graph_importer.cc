@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <queue>
 #include <set>
 #include <span>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "base/error.h"
+#include "importer/node_order.h"
 #include "importer/rule.h"
 #include "onnx/defs/schema.h"
 #include "ops/control_flow.h"
@@ -37,12 +37,6 @@ std::string QualifiedName(const std::string& domain, const std::string& name) {
 
 std::string OperatorName(const onnx::NodeProto& node) {
   return QualifiedName(node.domain(), node.op_type());
-}
-
-std::string Place(const onnx::NodeProto& node) {
-  if (!node.name().empty() || node.output().empty())
-    return absl::StrCat(node.op_type(), " node '", node.name(), "'");
-  return absl::StrCat(node.op_type(), " node that makes '", node.output(0), "'");
 }
 
 // `opsets`, with the versions that a model or function names.
@@ -87,69 +81,6 @@ const onnx::OpSchema* FindFunctionSchema(const onnx::NodeProto& node, int versio
   const bool has_body =
       schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
   return has_body ? schema : nullptr;
-}
-
-std::set<std::string> FreeNames(const onnx::GraphProto& graph);
-
-// The names that a node reads, also from inside its graphs.
-std::set<std::string> NamesReadBy(const onnx::NodeProto& node) {
-  std::set<std::string> names(node.input().begin(), node.input().end());
-  for (const onnx::AttributeProto& attribute : node.attribute()) {
-    if (attribute.has_g()) names.merge(FreeNames(attribute.g()));
-  }
-  names.erase("");
-  return names;
-}
-
-std::set<std::string> FreeNames(const onnx::GraphProto& graph) {
-  std::set<std::string> names;
-  for (const auto& output : graph.output()) names.insert(output.name());
-  for (const auto& node : graph.node()) names.merge(NamesReadBy(node));
-  for (const auto& node : graph.node()) {
-    for (const std::string& output : node.output()) names.erase(output);
-  }
-  for (const auto& input : graph.input()) names.erase(input.name());
-  for (const auto& initializer : graph.initializer()) names.erase(initializer.name());
-  for (const auto& initializer : graph.sparse_initializer())
-    names.erase(initializer.values().name());
-  return names;
-}
-
-// The nodes in their own order, except that each follows those that it reads.
-// ONNX demands that of a model, but graph editors often neglect it.
-std::vector<const onnx::NodeProto*> InDependencyOrder(const Nodes& nodes) {
-  absl::flat_hash_map<std::string_view, int> producers;
-  for (int k = 0; k < nodes.size(); ++k) {
-    for (const std::string& output : nodes[k].output()) {
-      if (!output.empty() && !producers.emplace(output, k).second)
-        Fail("'", output, "' is defined twice");
-    }
-  }
-  std::vector<std::vector<int>> readers(nodes.size());
-  std::vector<int> waiting(nodes.size());
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (int k = 0; k < nodes.size(); ++k) {
-    for (const std::string& name : NamesReadBy(nodes[k])) {
-      if (const auto producer = producers.find(name); producer != producers.end()) {
-        readers[producer->second].push_back(k);
-        ++waiting[k];
-      }
-    }
-    if (waiting[k] == 0) ready.push(k);
-  }
-  std::vector<const onnx::NodeProto*> order;
-  while (!ready.empty()) {
-    const int next = ready.top();
-    ready.pop();
-    order.push_back(&nodes[next]);
-    for (int reader : readers[next]) {
-      if (--waiting[reader] == 0) ready.push(reader);
-    }
-  }
-  for (int k = 0; k < nodes.size(); ++k) {
-    if (waiting[k] > 0) Fail(Place(nodes[k]), " depends on a cycle");
-  }
-  return order;
 }
 
 Value Lookup(const Scope& scope, const std::string& name) {

@@ -312,6 +312,16 @@ std::vector<std::string> Source::ExternalFiles() const {
   return paths;
 }
 
+void Source::EmbedExternalData() {
+  ForEachTensor(*model_, [&](const onnx::TensorProto& tensor) {
+    if (!IsExternal(tensor)) return;
+    auto& own = const_cast<onnx::TensorProto&>(tensor);
+    own.set_raw_data(Read(tensor).ToPackedBytes());
+    own.clear_data_location();
+    own.clear_external_data();
+  });
+}
+
 std::optional<Type> DeclaredType(const onnx::TypeProto& proto) {
   if (proto.has_optional_type()) {
     std::optional<Type> type = DeclaredType(proto.optional_type().elem_type());

@@ -36,6 +36,8 @@ class Source {
   Attribute Read(const onnx::AttributeProto& proto) const;
 
   std::vector<std::string> ExternalFiles() const;
+  // Moves the data of the external tensors into the model.
+  void EmbedExternalData();
 
  private:
   Source();

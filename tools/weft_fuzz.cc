@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "tools/command_line.h"
 #include "tools/compile_flags.h"
@@ -19,6 +20,7 @@ struct Campaign {
   int64_t threads = 2;
   std::string folder;
   bool keeps_all = false;
+  bool shuffles_passes = false;
 };
 
 // Returns whether the model of this seed passes.
@@ -26,15 +28,17 @@ bool TrySeed(int64_t seed, const Campaign& campaign, const SessionOptions& optio
   TestCase test = WithContext(absl::StrCat("seed ", seed), [&] {
     return Generate(seed, static_cast<int>(campaign.most_calls));
   });
-  std::optional<std::string> failure = FindFailure(test, options);
+  const Names passes = campaign.shuffles_passes ? RandomPasses(seed) : Names();
+  std::optional<std::string> failure = FindFailure(test, options, passes);
   if (failure) {
     test = Shrink(test, [&](const TestCase& candidate) {
-      const std::optional<std::string> again = FindFailure(candidate, options);
+      const std::optional<std::string> again = FindFailure(candidate, options, passes);
       if (again) failure = again;
       return again.has_value();
     });
     std::string operators;
     for (const Call& call : test.calls) absl::StrAppend(&operators, " ", call.op);
+    if (!passes.empty()) operators += ", after --passes=" + absl::StrJoin(passes, ",");
     tools::PrintText(absl::StrCat("FAIL seed ", seed, ",", operators, ": ", *failure, "\n"));
   }
   if (!campaign.folder.empty() && (failure || campaign.keeps_all)) {
@@ -69,6 +73,8 @@ int main(int argc, char** argv) {
                       tools::Store(campaign.folder));
   command_line.Switch("--keep-all", "Write the models that pass too",
                       [&] { campaign.keeps_all = true; });
+  command_line.Switch("--random-passes", "Run a random sequence of passes before compiling",
+                      [&] { campaign.shuffles_passes = true; });
   tools::CompileFlags flags;
   flags.AddCompilerFlags(command_line);
   return command_line.Run(argc, argv, [&] {

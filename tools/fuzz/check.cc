@@ -1,25 +1,29 @@
 #include "tools/fuzz/check.h"
 
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
+#include <algorithm>
+#include <random>
 
 #include "base/error.h"
 #include "base/status.h"
 #include "importer/importer.h"
+#include "tools/processes.h"
 
 namespace weft::fuzz {
 namespace {
 
 constexpr int kProcessorSeconds = 60;
 
-void Check(const TestCase& test, const SessionOptions& options) {
+void Check(const TestCase& test, const SessionOptions& options,
+           const std::vector<std::string>& first_passes) {
   const std::string text = ToOnnxText(test);
   const auto source = [&](const ImportOptions& import) {
-    return OrFail(ImportOnnxText(text, import));
+    Module module = OrFail(ImportOnnxText(text, import));
+    CompileOptions compile = options.compile;
+    compile.assume_shapes = import.assume_shapes;
+    OrFail(RunPasses(module, first_passes, compile));
+    return module;
   };
   const auto session = OrFail(Session::Create(source, options));
   for (const Tensors& data : test.data_sets) {
@@ -36,34 +40,29 @@ void Check(const TestCase& test, const SessionOptions& options) {
   }
 }
 
-[[noreturn]] void CheckAndReport(const TestCase& test, const SessionOptions& options, int channel) {
-  // Processor time, unlike the clock's, does not run out on a busy machine.
-  const rlimit limit = {kProcessorSeconds, kProcessorSeconds};
-  setrlimit(RLIMIT_CPU, &limit);
-  dup2(channel, STDERR_FILENO);  // For the message of a crash.
-  const absl::Status status = Catch([&] { Check(test, options); });
-  [[maybe_unused]] const ssize_t written =
-      write(channel, status.message().data(), status.message().size());
-  _exit(status.ok() ? 0 : 1);
-}
-
 }  // namespace
 
-std::optional<std::string> FindFailure(const TestCase& test, const SessionOptions& options) {
-  int channel[2];
-  const pid_t child = pipe(channel) == 0 ? fork() : -1;
-  if (child < 0) Fail("cannot start a process: ", std::strerror(errno));
-  if (child == 0) CheckAndReport(test, options, channel[1]);
-  close(channel[1]);
-  std::string message;
-  char block[4096];
-  for (ssize_t count = 0; (count = read(channel[0], block, sizeof block)) > 0;)
-    message.append(block, count);
-  close(channel[0]);
-  int status = 0;
-  waitpid(child, &status, 0);
-  if (WIFSIGNALED(status)) return absl::StrCat(message, strsignal(WTERMSIG(status)));
-  return WEXITSTATUS(status) == 0 ? std::nullopt : std::optional(message);
+std::optional<std::string> FindFailure(const TestCase& test, const SessionOptions& options,
+                                       const std::vector<std::string>& first_passes) {
+  const absl::StatusOr<std::string> outcome = tools::RunInChild([&] {
+    // Processor time, unlike the clock's, does not run out on a busy machine.
+    const rlimit limit = {kProcessorSeconds, kProcessorSeconds};
+    setrlimit(RLIMIT_CPU, &limit);
+    Check(test, options, first_passes);
+    return std::string();
+  });
+  return outcome.ok() ? std::nullopt : std::optional(std::string(outcome.status().message()));
+}
+
+std::vector<std::string> RandomPasses(uint64_t seed) {
+  constexpr int kMostPasses = 12;
+  std::mt19937_64 random(seed);
+  const std::vector<std::string> names = PassNames();
+  std::vector<std::string> passes(random() % (kMostPasses + 1));
+  for (std::string& pass : passes) pass = names[random() % names.size()];
+  // Most passes have nothing to do before it.
+  if (!passes.empty()) passes[random() % std::min<size_t>(passes.size(), 3)] = "legalize";
+  return passes;
 }
 
 }  // namespace weft::fuzz

@@ -8,7 +8,7 @@
 #include "absl/strings/substitute.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "tools/values/value_proto.h"
+#include "tools/values/case_folder.h"
 
 namespace weft::fuzz {
 namespace {
@@ -114,15 +114,13 @@ std::string ToOnnxText(const TestCase& test) {
 void WriteCaseFolder(const TestCase& test, const std::string& path) {
   std::filesystem::remove_all(path);
   for (size_t i = 0; i < test.data_sets.size(); ++i) {
-    const std::string folder = absl::StrCat(path, "/test_data_set_", i);
-    std::filesystem::create_directories(folder);
-    for (const auto& [role, names] :
-         {std::pair("input", InputsOf(test)), std::pair("output", test.outputs)}) {
-      for (size_t number = 0; number < names.size(); ++number) {
-        WriteFile(absl::StrCat(folder, "/", role, "_", number, ".pb"),
-                  tools::SerializeValueProto(test.data_sets[i].at(names[number]), {names[number]}));
-      }
-    }
+    const auto named = [&](const Names& names) {
+      std::vector<tools::NamedValue> values;
+      for (const std::string& name : names) values.push_back({name, test.data_sets[i].at(name)});
+      return values;
+    };
+    tools::WriteDataSet(absl::StrCat(path, "/test_data_set_", i), named(InputsOf(test)),
+                        named(test.outputs));
   }
   WriteFile(path + "/model.onnxtxt", ToOnnxText(test));
 }

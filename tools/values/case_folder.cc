@@ -64,6 +64,22 @@ std::vector<CaseFolder> FindCases(const std::string& path) {
   return cases;
 }
 
+void WriteDataSet(const std::string& path, const std::vector<NamedValue>& inputs,
+                  const std::vector<NamedValue>& outputs) {
+  fs::remove_all(path);
+  fs::create_directories(path);
+  for (const auto& [role, values] : {std::pair("input", &inputs), std::pair("output", &outputs)}) {
+    for (size_t number = 0; number < values->size(); ++number) {
+      const auto& [name, value] = (*values)[number];
+      const vm::Port port = {.name = name,
+                             .is_sequence = std::holds_alternative<Sequence>(value),
+                             .is_optional = std::holds_alternative<None>(value)};
+      WriteFile(absl::StrCat(path, "/", role, "_", number, ".pb"),
+                SerializeValueProto(value, port));
+    }
+  }
+}
+
 DataSet ReadDataSet(const std::string& path, const vm::Signature& signature) {
   const std::vector<vm::Port> ports = InputPorts(signature);
   return {ToFeed(ports, ReadValues(path, "input", ports)),

@@ -29,6 +29,10 @@ struct DataSet {
 // A value binds by its name if the model knows that, and otherwise by its file's number.
 DataSet ReadDataSet(const std::string& path, const vm::Signature& signature);
 
+// Replaces the folder `path`.
+void WriteDataSet(const std::string& path, const std::vector<NamedValue>& inputs,
+                  const std::vector<NamedValue>& outputs);
+
 }  // namespace weft::tools
 
 #endif  // WEFT_TOOLS_VALUES_CASE_FOLDER_H_
