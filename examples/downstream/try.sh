@@ -11,9 +11,9 @@ trap '"$bazel" clean --expunge; rm -rf "$folder"' EXIT
 sed -i -e "s|WEFT_GIT_URL|file://$checkout|" \
   -e "s|WEFT_COMMIT|$(git -C "$checkout" rev-parse HEAD)|" WORKSPACE
 
-packages=$("$bazel" query 'deps(@weft//vm) intersect @weft//...:*' --noimplicit_deps --output=package)
-if grep -vE '^@weft//(base|vm|vm/cuda)$' <<<"$packages"; then
-  echo "The VM depends on the packages above." >&2
+sources=$("$bazel" cquery 'kind("source file", deps(@weft//vm))' | grep -E '^@+weft//.*\.cc ')
+if grep -vE '//(base|vm|vm/cuda):' <<<"$sources"; then
+  echo "The VM depends on the files above." >&2
   exit 1
 fi
 output=$("$bazel" run //:normalize)
