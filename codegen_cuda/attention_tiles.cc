@@ -122,7 +122,10 @@ class AttentionTiles {
     each.push_back(Accumulate(weights, values, first_quad, slab, 0));
     each.push_back(Accumulate(weights, values, first_quad, slab, 1));
     each.push_back(Assign(counter, counter + warps_));
-    Append(body, {Assign(counter, warp_), While(counter < key_slabs_, std::move(each))});
+    body.push_back(Assign(counter, warp_));
+    // A loop would have its invariants hoisted, and they take registers.
+    body.push_back(Proves(key_slabs_ <= warps_) ? If(counter < key_slabs_, std::move(each))
+                                                : While(counter < key_slabs_, std::move(each)));
     Finish(body);
     Launch launch = std::move(program_).Finish(task, std::move(body));
     launch.operations = 2 * Product(Extents(attention_.scores.batch)) * scores_.left().width() *
