@@ -24,19 +24,31 @@ struct Step {
   bool CompileOptions::* only_if = nullptr;
 };
 
+// clang-format off
 constexpr Step kPipeline[] = {
-    {0, "spread_sorts"},        {0, "legalize"},
-    {2, "narrow_products"},     {1, "eliminate_common_subexpressions"},
-    {0, "eliminate_dead_code"}, {1, "fold_constants"},
-    {1, "inline_maps"},         {2, "narrow_broadcasts"},
-    {1, "hoist_weights"},       {0, "demote_i64", &CompileOptions::demote_i64},
-    {2, "attach_epilogues"},    {2, "choose_layouts"},
-    {2, "transpose_gathers"},   {2, "merge_products"},
-    {3, "stream_softmax"},      {2, "split_reductions"},
-    {3, "use_winograd"},        {1, "pack_operands"},
-    {1, "eliminate_dead_code"}, {1, "hoist_weights"},
+    {0, "spread_sorts"},
+    {0, "legalize"},
+    {2, "narrow_products"},
+    {1, "eliminate_common_subexpressions"},
+    {0, "eliminate_dead_code"},
+    {1, "fold_constants"},
+    {1, "inline_maps"},
+    {2, "narrow_broadcasts"},
+    {1, "hoist_weights"},
+    {0, "demote_i64", &CompileOptions::demote_i64},
+    {2, "attach_epilogues"},
+    {2, "choose_layouts"},
+    {2, "transpose_gathers"},
+    {2, "merge_products"},
+    {3, "stream_softmax"},
+    {2, "split_reductions"},
+    {3, "use_winograd"},
+    {1, "pack_operands"},
+    {1, "eliminate_dead_code"},
+    {1, "hoist_weights"},
     {3, "fuse_tiles"},
 };
+// clang-format on
 
 std::unique_ptr<Target> MakeTarget(const CompileOptions& options) {
   if (options.target == "cpu") return MakeCpuTarget(options.cpu);

@@ -31,13 +31,14 @@ class Model {
     options.load.threads = threads;
     options.load.seed = seed;
     const std::string text = R"(<ir_version: 10, opset_import: ["" : 22]> g )" + graph;
-    session_ = Session::Create([=](const ImportOptions& import) { return ImportOnnxText(text, import).value(); },
-                               options).value();
+    session_ =
+        Session::Create(
+            [=](const ImportOptions& import) { return ImportOnnxText(text, import).value(); },
+            options)
+            .value();
   }
 
-  auto Call(const std::vector<HostValue>& inputs) const {
-    return session_->Call(inputs);
-  }
+  auto Call(const std::vector<HostValue>& inputs) const { return session_->Call(inputs); }
 
   Samples Draw(const std::vector<HostValue>& inputs = {}) const {
     const Tensor output = std::get<Tensor>(Call(inputs).value()[0]);
@@ -98,7 +99,8 @@ TEST(RandomTest, OnlyTheSeedDecidesTheSamples) {
 
 TEST(RandomTest, NarrowUniformSamplesNeverRoundUpToTheBound) {
   const Samples samples = Model(R"(() => (float16[?] y) {
-    y = RandomUniform<shape=[100000], dtype=10, low=3.0, high=4.0, seed=1.0>() })").Draw();
+    y = RandomUniform<shape=[100000], dtype=10, low=3.0, high=4.0, seed=1.0>() })")
+                              .Draw();
   EXPECT_EQ(std::ranges::min(samples), 3);
   EXPECT_EQ(std::ranges::max(samples), 4 - 0x1p-9);
 }
@@ -117,7 +119,8 @@ TEST(RandomTest, BernoulliGivesOnesWithItsProbability) {
 }
 
 TEST(RandomTest, DropoutScalesWhatItKeepsOnlyInTraining) {
-  const Model model("(float[n] x, float r, bool t) => (float[n] y) { y = Dropout<seed=1>(x, r, t) }");
+  const Model model(
+      "(float[n] x, float r, bool t) => (float[n] y) { y = Dropout<seed=1>(x, r, t) }");
   const auto inputs = [](double ratio, bool trains) {
     return std::vector<HostValue>{Filled(3), Tensor::FromDoubles(DType::kF32, {}, {ratio}),
                                   Tensor::FromInts(DType::kBool, {}, {trains})};
@@ -139,7 +142,8 @@ TEST(RandomTest, MultinomialFollowsTheSoftmaxOfEachRow) {
   for (int i = 0; i < 10; ++i) {
     ExpectFrequency(std::span(samples).subspan(i / 5 * kCount, kCount), i % 5, shares[i]);
   }
-  EXPECT_FALSE(model.Call({Tensor::FromDoubles(DType::kF64, {1, 2}, {-kInfinity, -kInfinity})}).ok());
+  EXPECT_FALSE(
+      model.Call({Tensor::FromDoubles(DType::kF64, {1, 2}, {-kInfinity, -kInfinity})}).ok());
 }
 
 }  // namespace

@@ -12,9 +12,9 @@ namespace weft::importer {
 namespace {
 
 constexpr std::vector<Rule> (*kRuleSets[])() = {
-    ConstantRules,  //
+    ConstantRules,     //
     ControlFlowRules,  //
-    UpgradeRules,   //
+    UpgradeRules,      //
 };
 
 using RuleTable = std::map<std::pair<std::string, int>, Rule>;

@@ -1,7 +1,6 @@
 #ifndef WEFT_OPS_ATTENTION_H_
 #define WEFT_OPS_ATTENTION_H_
 
-
 #include <functional>
 
 #include "ir/builder.h"

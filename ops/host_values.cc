@@ -17,8 +17,10 @@ Values NewValues(Builder& b, std::vector<Type> types) {
 
 Values CallBuiltin(Builder& b, const std::string& name, Values inputs, std::vector<Type> types) {
   Values outputs = NewValues(b, std::move(types));
-  b.Append(
-      {.kind = Node::Kind::kBuiltin, .name = name, .inputs = std::move(inputs), .outputs = outputs});
+  b.Append({.kind = Node::Kind::kBuiltin,
+            .name = name,
+            .inputs = std::move(inputs),
+            .outputs = outputs});
   return outputs;
 }
 

@@ -6,8 +6,8 @@
 #include "ops/attention.h"
 #include "ops/broadcast.h"
 #include "ops/definition.h"
-#include "ops/optional_input.h"
 #include "ops/indexing.h"
+#include "ops/optional_input.h"
 
 namespace weft::ops {
 namespace {
@@ -27,7 +27,8 @@ void RefuseFlags(const OperatorCall& call, const std::vector<std::string_view>& 
 
 // The consecutive parts of the last axis of `x` that have these sizes.
 Values SplitFeatures(Builder& b, const Value& x, const Shape& sizes) {
-  return b.CallAll("Split", {{x, IndexLiteral(sizes)}, {{"axis", -1}}, static_cast<int>(sizes.size())});
+  return b.CallAll("Split",
+                   {{x, IndexLiteral(sizes)}, {{"axis", -1}}, static_cast<int>(sizes.size())});
 }
 
 // Whether a mask lets the query at [batch, head, query, key] see the key. A vector holds where each
@@ -35,9 +36,10 @@ Values SplitFeatures(Builder& b, const Value& x, const Shape& sizes) {
 Expr IsUnmasked(Builder& b, const Value& mask, const Shape& shape, const Indices& i) {
   if (mask.rank() == 1) {
     const Expr has_starts = Ne(mask.dim(0), shape[0]);
-    b.Require(!has_starts | Eq(mask.dim(0), 2 * shape[0]), "a mask of {} elements does not fit a batch of {}",
-              {mask.dim(0), shape[0]});
-    return (i[3] < DataIndex(mask({i[0]}))) & (i[3] >= DataIndex(mask({shape[0] + i[0]}, has_starts)));
+    b.Require(!has_starts | Eq(mask.dim(0), 2 * shape[0]),
+              "a mask of {} elements does not fit a batch of {}", {mask.dim(0), shape[0]});
+    return (i[3] < DataIndex(mask({i[0]}))) &
+           (i[3] >= DataIndex(mask({shape[0] + i[0]}, has_starts)));
   }
   const auto pick = [&](const std::vector<Expr>& all) {
     return mask.rank() == 2 ? Indices{all[0], all[3]} : Remove(all, 1);
@@ -46,7 +48,8 @@ Expr IsUnmasked(Builder& b, const Value& mask, const Shape& shape, const Indices
   return BroadcastLoad(b, mask, pick(shape), pick(i)) > 0;
 }
 
-Expr AddBias(Builder& b, const Value& bias, const Shape& shape, const Expr& score, const Indices& i) {
+Expr AddBias(Builder& b, const Value& bias, const Shape& shape, const Expr& score,
+             const Indices& i) {
   if (!bias.defined()) return score;
   RequireBroadcastsTo(b, bias.shape(), shape, "the attention bias");
   return score + Cast(score.type(), BroadcastLoad(b, bias, shape, i));
@@ -64,10 +67,12 @@ Values AttendWithMask(Builder& b, const OperatorCall& call, Values heads, const 
   const auto adjust = [&](Expr score, const Indices& i) {
     score = AddBias(b, bias, shape, score, i);
     if (mask.defined()) {
-      score = Select(IsUnmasked(b, mask, shape, i), score, score + call.Get("mask_filter_value", -1e4));
+      score =
+          Select(IsUnmasked(b, mask, shape, i), score, score + call.Get("mask_filter_value", -1e4));
     }
     if (!Flag(call, "unidirectional")) return score;
-    return Select((i[3] <= i[2] + (past.empty() ? 0 : past[0].dim(2))) | Eq(shape[2], 1), score, -kInfinity);
+    return Select((i[3] <= i[2] + (past.empty() ? 0 : past[0].dim(2))) | Eq(shape[2], 1), score,
+                  -kInfinity);
   };
   const Attended attended =
       Attend(b, heads[0], heads[1], heads[2], {.scale = call.Get("scale", 0.0), .adjust = adjust});
@@ -75,8 +80,8 @@ Values AttendWithMask(Builder& b, const OperatorCall& call, Values heads, const 
 }
 
 // Self-attention over queries, keys and values that lie side by side in `projected`.
-Values SelfAttention(Builder& b, const OperatorCall& call, const Value& projected, const Value& mask,
-                     const Value& cache, const Value& bias) {
+Values SelfAttention(Builder& b, const OperatorCall& call, const Value& projected,
+                     const Value& mask, const Value& cache, const Value& bias) {
   RefuseFlags(call, {"do_rotary", "past_present_share_buffer"});
   RequireRank(projected, 3, "the input");
   const Shape sizes = call.has("qkv_hidden_sizes")
@@ -115,7 +120,8 @@ Values MultiHeadAttention(Builder& b, const OperatorCall& call) {
   RequireRank(heads[0], 3, "the queries");
   if (call.has_input(3)) {
     const Expr width = heads[0].dim(2);
-    const Values biases = SplitFeatures(b, call.input(3), {width, width, call.input(3).size() - 2 * width});
+    const Values biases =
+        SplitFeatures(b, call.input(3), {width, width, call.input(3).size() - 2 * width});
     // Keys and values whose heads are already split have their bias too.
     for (int k = 0; k < 3; ++k) {
       if (heads[k].rank() == 3) heads[k] = b.Call("Add", {heads[k], biases[k]});
@@ -129,16 +135,18 @@ Values MultiHeadAttention(Builder& b, const OperatorCall& call) {
                         OptionalInput(call, 4), OptionalInput(call, 5));
 }
 
-// Rotates as many features of split heads as the tables cover. A lone position is the first of a run.
+// Rotates as many features of split heads as the tables cover. A lone position is the first of a
+// run.
 Value Rotate(Builder& b, const Value& x, const Value& cosines, const Value& sines, Value positions,
              bool interleaves) {
   RequireRank(cosines, 2, "the cosines");
   if (positions.rank() < 2) {
     const Expr first = DataIndex(OnlyElement(b, positions, "the position"));
-    positions = b.Map({1, x.dim(2)}, [&](const Indices& i) { return Cast(DType::kI64, first + i[1]); });
+    positions =
+        b.Map({1, x.dim(2)}, [&](const Indices& i) { return Cast(DType::kI64, first + i[1]); });
   }
-  return RotatePairs(b, x, b.Call("Gather", {cosines, positions}), b.Call("Gather", {sines, positions}),
-                     interleaves);
+  return RotatePairs(b, x, b.Call("Gather", {cosines, positions}),
+                     b.Call("Gather", {sines, positions}), interleaves);
 }
 
 Value RotaryEmbedding(Builder& b, const OperatorCall& call) {
@@ -147,7 +155,8 @@ Value RotaryEmbedding(Builder& b, const OperatorCall& call) {
   const Value& x = call.input(0);
   const Expr width = 2 * call.input(2).dim(-1);
   if (Flag(call, "rotary_embedding_dim")) {
-    b.RequireEqual(width, CountAttribute(call, "rotary_embedding_dim"), "the rotated features and the tables");
+    b.RequireEqual(width, CountAttribute(call, "rotary_embedding_dim"),
+                   "the rotated features and the tables");
   }
   const auto rotate = [&](const Value& heads) {
     return Rotate(b, heads, call.input(2), call.input(3), call.input(1), Flag(call, "interleaved"));
@@ -211,11 +220,13 @@ Values GroupQueryAttention(Builder& b, const OperatorCall& call) {
     return Cast(DType::kIndex, starts({row})) + step;
   };
   if (Flag(call, "do_rotary")) {
-    const Value positions = call.has_input(9) ? call.input(9) : b.Map({batch, length}, [&](const Indices& i) {
-      return Cast(DType::kI64, position(i[0], i[1]));
-    });
+    const Value positions =
+        call.has_input(9) ? call.input(9) : b.Map({batch, length}, [&](const Indices& i) {
+          return Cast(DType::kI64, position(i[0], i[1]));
+        });
     for (int k = 0; k < 2; ++k) {
-      heads[k] = Rotate(b, heads[k], call.input(7), call.input(8), positions, Flag(call, "rotary_interleaved"));
+      heads[k] = Rotate(b, heads[k], call.input(7), call.input(8), positions,
+                        Flag(call, "rotary_interleaved"));
     }
   }
   const Value keys = ExtendCache(b, OptionalInput(call, 3), heads[1], starts, capacity);
@@ -227,13 +238,14 @@ Values GroupQueryAttention(Builder& b, const OperatorCall& call) {
   const auto adjust = [&](const Expr& score, const Indices& i) {
     const Expr newest = Min(position(i[0], i[2]), DataIndex(lasts({i[0]})));
     const Expr is_visible = (i[3] <= newest) & ((window < 0) | (i[3] > newest - window));
-    return Select(is_visible,
-                  AddBias(b, OptionalInput(call, 10), Replace(heads[0].shape(), 3, total), score, i),
-                  -kInfinity);
+    return Select(
+        is_visible,
+        AddBias(b, OptionalInput(call, 10), Replace(heads[0].shape(), 3, total), score, i),
+        -kInfinity);
   };
-  const Attended attended =
-      Attend(b, heads[0], filled(keys), filled(values),
-             {.scale = call.Get("scale", 0.0), .softcap = call.Get("softcap", 0.0), .adjust = adjust});
+  const Attended attended = Attend(
+      b, heads[0], filled(keys), filled(values),
+      {.scale = call.Get("scale", 0.0), .softcap = call.Get("softcap", 0.0), .adjust = adjust});
   return {MergeHeads(b, attended.output), keys, values};
 }
 

@@ -36,10 +36,10 @@ Value SimplifiedLayerNormalization(Builder& b, const OperatorCall& call) {
 // The output, the mean, the inverse deviation, and the sum that was normalized.
 Values SkipLayerNormalization(Builder& b, const OperatorCall& call) {
   const Value sum = PlusInput(b, b.Call("Add", {call.input(0), call.input(1)}), call, 4);
-  Values results = b.CallAll("LayerNormalization",
-                             {{sum, call.input(2), OptionalInput(call, 3)},
-                              {{"epsilon", call.Get("epsilon", kDefaultEpsilon)}},
-                              3});
+  Values results =
+      b.CallAll("LayerNormalization", {{sum, call.input(2), OptionalInput(call, 3)},
+                                       {{"epsilon", call.Get("epsilon", kDefaultEpsilon)}},
+                                       3});
   results.push_back(sum);
   return results;
 }
@@ -65,7 +65,8 @@ Values EmbedLayerNormalization(Builder& b, const OperatorCall& call) {
           : b.Map({tokens.dim(1)}, [](const Indices& i) { return Cast(DType::kI64, i[0]); });
   Value sum = b.Call("Add", {b.Call("Gather", {call.input(2), tokens}),
                              b.Call("Gather", {call.input(3), positions})});
-  if (call.has_input(1)) sum = b.Call("Add", {sum, b.Call("Gather", {call.input(4), call.input(1)})});
+  if (call.has_input(1))
+    sum = b.Call("Add", {sum, b.Call("Gather", {call.input(4), call.input(1)})});
   if (call.has_input(7)) RequireShape(b, call.input(7), tokens.shape(), "the mask");
   const Value lengths = b.Reduce(
       {tokens.dim(0)}, {tokens.dim(1)}, ExprKind::kAdd, [&](const Indices& i, const Indices& r) {
@@ -84,7 +85,8 @@ Value FusedConv(Builder& b, const OperatorCall& call) {
       b, b.Call("Conv", {call.input(0), call.input(1), OptionalInput(call, 2)}, window), call, 3);
   if (!call.has("activation")) return sums;
   const std::string activation =
-      Choice(call, "activation", {"Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish"});
+      Choice(call, "activation",
+             {"Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish"});
   Values inputs = {sums};
   Attributes attributes;
   for (const double parameter : call.Get<std::vector<double>>("activation_params", {})) {
@@ -123,7 +125,8 @@ Value FusedMatMul(Builder& b, const OperatorCall& call) {
     Ints order(x.rank());
     std::iota(order.begin(), order.end(), 0);
     // The rows come first, before the batch.
-    if (Flag(call, "transBatch" + letter)) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (Flag(call, "transBatch" + letter))
+      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     if (Flag(call, "trans" + letter)) std::swap(order[x.rank() - 2], order[x.rank() - 1]);
     return b.Call("Transpose", {x}, {{"perm", order}});
   };
@@ -133,14 +136,16 @@ Value FusedMatMul(Builder& b, const OperatorCall& call) {
 }  // namespace
 
 Registry MicrosoftFusedOperators() {
-  const Operator simplified = Define({"axis", "epsilon", "stash_type"}, SimplifiedLayerNormalization);
+  const Operator simplified =
+      Define({"axis", "epsilon", "stash_type"}, SimplifiedLayerNormalization);
   return {
       {"SimplifiedLayerNormalization", simplified},
       {"com.microsoft.BiasGelu", BiasedGelu("none")},
-      {"com.microsoft.EmbedLayerNormalization", {{"epsilon", "mask_index_type"}, EmbedLayerNormalization}},
+      {"com.microsoft.EmbedLayerNormalization",
+       {{"epsilon", "mask_index_type"}, EmbedLayerNormalization}},
       {"com.microsoft.FastGelu", BiasedGelu("tanh")},
-      {"com.microsoft.FusedConv", Define({"activation", "activation_params", "auto_pad", "dilations",
-                                          "group", "kernel_shape", "pads", "strides"},
+      {"com.microsoft.FusedConv", Define({"activation", "activation_params", "auto_pad",
+                                          "dilations", "group", "kernel_shape", "pads", "strides"},
                                          FusedConv)},
       {"com.microsoft.FusedGemm", Define({"activation", "activation_alpha", "activation_beta",
                                           "activation_gamma", "alpha", "beta", "transA", "transB"},
@@ -151,7 +156,8 @@ Registry MicrosoftFusedOperators() {
       {"com.microsoft.QuickGelu", Define({"alpha"}, QuickGelu)},
       {"com.microsoft.SimplifiedLayerNormalization", simplified},
       {"com.microsoft.SkipLayerNormalization", {{"epsilon"}, SkipLayerNormalization}},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", {{"epsilon"}, SkipSimplifiedLayerNormalization}},
+      {"com.microsoft.SkipSimplifiedLayerNormalization",
+       {{"epsilon"}, SkipSimplifiedLayerNormalization}},
   };
 }
 

@@ -7,8 +7,8 @@
 
 #include "ops/broadcast.h"
 #include "ops/definition.h"
-#include "ops/optional_input.h"
 #include "ops/indexing.h"
+#include "ops/optional_input.h"
 #include "ops/quantization.h"
 
 namespace weft::ops {
@@ -22,7 +22,8 @@ Operator SameAs(const std::string& name) {
 
 // Input `first` in floats. Its scale and zero point follow it.
 Value Dequantized(Builder& b, const OperatorCall& call, int first) {
-  return b.Call("DequantizeLinear", {call.input(first), call.input(first + 1), OptionalInput(call, first + 2)});
+  return b.Call("DequantizeLinear",
+                {call.input(first), call.input(first + 1), OptionalInput(call, first + 2)});
 }
 
 // `x` in `type`, by the scale at input `scale` and the zero point that follows it.
@@ -62,7 +63,8 @@ Value QLinearConcat(Builder& b, const OperatorCall& call) {
 }
 
 Value QLinearWhere(Builder& b, const OperatorCall& call) {
-  const Value chosen = b.Call("Where", {call.input(0), Dequantized(b, call, 1), Dequantized(b, call, 4)});
+  const Value chosen =
+      b.Call("Where", {call.input(0), Dequantized(b, call, 1), Dequantized(b, call, 4)});
   return Quantized(b, chosen, call, 7, call.input(1).dtype());
 }
 
@@ -71,7 +73,8 @@ Value QLinearSoftmax(Builder& b, const OperatorCall& call) {
   const int axis = NormalizeAxis(call.Get<int64_t>("axis", -1), x.rank());
   const bool flattens = call.Get<int64_t>("opset") < 13;
   const Value rows =
-      flattens ? Reshaped(b, x, Join({Before(x.shape(), axis), {Product(From(x.shape(), axis))}})) : x;
+      flattens ? Reshaped(b, x, Join({Before(x.shape(), axis), {Product(From(x.shape(), axis))}}))
+               : x;
   return Quantized(b, Reshaped(b, b.Call("Softmax", {rows}, {{"axis", axis}}), x.shape()), call, 3,
                    call.input(0).dtype());
 }
@@ -81,30 +84,32 @@ Value QGemm(Builder& b, const OperatorCall& call) {
     RequireRank(call.input(input), 2, "each factor");
     return Flag(call, flag) ? b.Call("Transpose", {call.input(input)}) : call.input(input);
   };
-  const Value sums = PlusInput(
-      b, b.Call("MatMulInteger", {operand(0, "transA"), operand(3, "transB"), call.input(2), call.input(5)}),
-      call, 6);
+  const Value sums = PlusInput(b,
+                               b.Call("MatMulInteger", {operand(0, "transA"), operand(3, "transB"),
+                                                        call.input(2), call.input(5)}),
+                               call, 6);
   const Value step = call.has_input(7) ? call.input(7) : ScalarLiteral(DType::kF32, 1);
-  const Value scale = MapBroadcast(b, {call.input(1), call.input(4), step}, [&](const std::vector<Expr>& s) {
-    return call.Get("alpha", 1.0) * s[0] * s[1] / s[2];
-  });
+  const Value scale = MapBroadcast(
+      b, {call.input(1), call.input(4), step},
+      [&](const std::vector<Expr>& s) { return call.Get("alpha", 1.0) * s[0] * s[1] / s[2]; });
   if (call.has_input(7)) return Requantize(b, sums, scale, call.input(8));
   return b.Call("Mul", {Converted(b, sums, DType::kF32), scale});
 }
 
 Value MatMulIntegerToFloat(Builder& b, const OperatorCall& call) {
-  const Value sums = b.Call("MatMulInteger",
-                            {call.input(0), call.input(1), OptionalInput(call, 4), OptionalInput(call, 5)});
-  const Value product = MapBroadcast(b, {sums, call.input(2), call.input(3)}, [](const std::vector<Expr>& x) {
-    return Cast(x[1].type(), Cast(DType::kF32, x[0]) * (Widen(x[1]) * Widen(x[2])));
-  });
+  const Value sums = b.Call("MatMulInteger", {call.input(0), call.input(1), OptionalInput(call, 4),
+                                              OptionalInput(call, 5)});
+  const Value product =
+      MapBroadcast(b, {sums, call.input(2), call.input(3)}, [](const std::vector<Expr>& x) {
+        return Cast(x[1].type(), Cast(DType::kF32, x[0]) * (Widen(x[1]) * Widen(x[2])));
+      });
   return PlusInput(b, product, call, 6);
 }
 
 Value DynamicQuantizeMatMul(Builder& b, const OperatorCall& call) {
   const Values a = b.CallAll("DynamicQuantizeLinear", {{call.input(0)}, {}, 3});
-  return MatMulIntegerToFloat(
-      b, {{a[0], call.input(1), a[1], call.input(2), a[2], OptionalInput(call, 3), OptionalInput(call, 4)}});
+  return MatMulIntegerToFloat(b, {{a[0], call.input(1), a[1], call.input(2), a[2],
+                                   OptionalInput(call, 3), OptionalInput(call, 4)}});
 }
 
 // Only the weights lose precision: the activations stay in floats.
@@ -118,10 +123,10 @@ Values DynamicQuantizeLstm(Builder& b, const OperatorCall& call) {
       const Value& x = call.input(input);
       return Reshaped(b, x, {x.dim(0), 1, Product(From(x.shape(), 1))});
     };
-    const Value real = MapBroadcast(b, {weights, parameter(6 + 2 * k), parameter(7 + 2 * k)},
-                                    [](const std::vector<Expr>& x) {
-                                      return (Cast(x[1].type(), x[0]) - Cast(x[1].type(), x[2])) * x[1];
-                                    });
+    const Value real = MapBroadcast(
+        b, {weights, parameter(6 + 2 * k), parameter(7 + 2 * k)}, [](const std::vector<Expr>& x) {
+          return (Cast(x[1].type(), x[0]) - Cast(x[1].type(), x[2])) * x[1];
+        });
     lstm.inputs[k] = b.Call("Transpose", {real}, {{"perm", Ints{0, 2, 1}}});
   }
   return b.CallAll("LSTM", lstm);
@@ -132,7 +137,8 @@ Values QEmbedLayerNormalization(Builder& b, const OperatorCall& call) {
   embed.inputs.resize(8);
   for (int k = 2; k < 7; ++k) {
     if (!call.has_input(k)) continue;
-    embed.inputs[k] = b.Call("DequantizeLinear", {call.input(k), call.input(k + 6), call.input(k + 11)});
+    embed.inputs[k] =
+        b.Call("DequantizeLinear", {call.input(k), call.input(k + 6), call.input(k + 11)});
   }
   return b.CallAll("com.microsoft.EmbedLayerNormalization", embed);
 }
@@ -186,7 +192,8 @@ Value MatMulNBits(Builder& b, const OperatorCall& call) {
       [&](const Indices& i, const Indices& r) { return Widen(x(Replace(i, -1, r[0]))); },
       [&](const Indices& i, const Indices& r) {
         const Indices own = {i.back(), r[0] / block};
-        return (Cast(type, levels({i.back(), r[0]})) - Cast(type, zeros(own))) * Cast(type, scales(own));
+        return (Cast(type, levels({i.back(), r[0]})) - Cast(type, zeros(own))) *
+               Cast(type, scales(own));
       });
   return PlusInput(b, Converted(b, sums, x.dtype()), call, 5);
 }
@@ -228,15 +235,18 @@ Registry MicrosoftQuantizedOperators() {
       {"com.microsoft.GatherBlockQuantized",
        Define({"bits", "block_size", "gather_axis", "quantize_axis"}, GatherBlockQuantized)},
       {"com.microsoft.MatMulIntegerToFloat", Define({}, MatMulIntegerToFloat)},
-      {"com.microsoft.MatMulNBits", Define({"K", "N", "accuracy_level", "bits", "block_size"}, MatMulNBits)},
+      {"com.microsoft.MatMulNBits",
+       Define({"K", "N", "accuracy_level", "bits", "block_size"}, MatMulNBits)},
       {"com.microsoft.QEmbedLayerNormalization", {{"epsilon"}, QEmbedLayerNormalization}},
       {"com.microsoft.QGemm", Define({"alpha", "transA", "transB"}, QGemm)},
       {"com.microsoft.QLinearAdd", QLinear("Add", 2)},
       {"com.microsoft.QLinearAveragePool",
        QLinear("AveragePool", 1,
-               {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape", "pads", "strides"})},
+               {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape",
+                "pads", "strides"})},
       {"com.microsoft.QLinearConcat", Define({"axis"}, QLinearConcat)},
-      {"com.microsoft.QLinearGlobalAveragePool", QLinear("GlobalAveragePool", 1, {"channels_last"})},
+      {"com.microsoft.QLinearGlobalAveragePool",
+       QLinear("GlobalAveragePool", 1, {"channels_last"})},
       {"com.microsoft.QLinearLeakyRelu", QLinear("LeakyRelu", 1, {"alpha"})},
       {"com.microsoft.QLinearMul", QLinear("Mul", 2)},
       {"com.microsoft.QLinearSigmoid", QLinear("Sigmoid", 1)},

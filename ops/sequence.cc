@@ -53,7 +53,8 @@ Value SequenceInsert(Builder& b, const OperatorCall& call) {
 Value SequenceErase(Builder& b, const OperatorCall& call) {
   const Value& sequence = SequenceInput(call);
   return CallBuiltin(b, "sequence_erase",
-                     {sequence, call.has_input(1) ? call.input(1) : IntLiteral(-1)}, sequence.type());
+                     {sequence, call.has_input(1) ? call.input(1) : IntLiteral(-1)},
+                     sequence.type());
 }
 
 Value SequenceAt(Builder& b, const OperatorCall& call) {
@@ -77,7 +78,8 @@ Value ConcatFromSequence(Builder& b, const OperatorCall& call) {
     axis = place;
   }
   return CallBuiltin(b, "sequence_concat",
-                     {sequence, IntLiteral(axis), IntLiteral(new_axis), RankToCheck(sequence)}, type);
+                     {sequence, IntLiteral(axis), IntLiteral(new_axis), RankToCheck(sequence)},
+                     type);
 }
 
 Value SplitToSequence(Builder& b, const OperatorCall& call) {

@@ -34,7 +34,8 @@ def _view_memory(
         raise InvalidArgument(f"cannot view {dtype}{list(shape)} at the address {address}")
     if device != "cpu":
         return GpuTensor(device, onnx_type(dtype), list(shape), address)
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class OrtValue:

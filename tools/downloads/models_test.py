@@ -13,8 +13,16 @@ import weft
 
 TOLERANCE = 1e-4
 DECODERS = ["gpt2_decode", "llama_decode"]
-FLOAT_MODELS = """resnet18 resnet50 mobilenet_v2 efficientnet_b0 convnext_tiny vit_base bert_base minilm
-    minilm_short whisper_encoder lstm mlp_tiny""".split()  # noqa: SIM905
+FLOAT_MODELS = ["resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "convnext_tiny"]
+FLOAT_MODELS += [
+    "vit_base",
+    "bert_base",
+    "minilm",
+    "minilm_short",
+    "whisper_encoder",
+    "lstm",
+    "mlp_tiny",
+]
 
 
 @pytest.fixture

@@ -28,11 +28,11 @@ from race import (
 TOOLS = Path("wrappers")
 MODELS = Path("models")
 COMPILED = Path("compiled")
-CORES = len(os.sched_getaffinity(0))
-SCHEDULES = [TOOLS / "cuda_test", "--gtest_filter=*MatchTheCpu*", "--gtest_brief=1"]
-PYTHON_TESTS = [TOOLS / "python3", "-m", "pytest", "-q", "python/tests/gpu_test.py"]
-ENGINES = ["weft-run", "torch", "torch.compile", "onnxruntime"]
 Command = Sequence[str | Path]
+CORES = len(os.sched_getaffinity(0))
+SCHEDULES: Command = [TOOLS / "cuda_test", "--gtest_filter=*MatchTheCpu*", "--gtest_brief=1"]
+PYTHON_TESTS: Command = [TOOLS / "python3", "-m", "pytest", "-q", "python/tests/gpu_test.py"]
+ENGINES = ["weft-run", "torch", "torch.compile", "onnxruntime"]
 
 
 def run(command: Command, **variables: str) -> subprocess.CompletedProcess[str]:
