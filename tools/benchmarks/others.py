@@ -40,7 +40,7 @@ def gru(batch: int) -> Workload:
     return encoder(model, {"input": torch.randn(batch, 77, 80)})
 
 
-IMAGE_MODELS = ["efficientnet_v2_s", "mnasnet1_0", "regnet_x_800mf", "resnet34", "vgg11_bn"]
+IMAGE_MODELS = ["efficientnet_v2_s", "googlenet", "mnasnet1_0", "regnet_x_800mf", "resnet34"]
 ARCHITECTURES: dict[str, Callable[[int], Workload]] = {
     **{name: partial(image, name) for name in IMAGE_MODELS},
     "distilbert": partial(
