@@ -103,7 +103,25 @@ llvm::Value* Emitter::LoadContiguous(const Access& access) {
   llvm::Value* zero = llvm::Constant::getNullValue(type);
   const llvm::Align alignment(access.alignment);
   if (access.vector_mask != nullptr) {
-    return b_.CreateMaskedLoad(type, access.pointer, alignment, LaneMask(access), zero);
+    const int element_bytes = ByteWidth(access.buffer.dtype());
+    const int register_bytes = spec_.features.find("+avx512f") != std::string::npos ? 64 : 32;
+    const int step = register_bytes / element_bytes;
+    llvm::Value* mask = LaneMask(access);
+    if (!spec_.has_masked_loads || access.lanes <= step) {
+      return b_.CreateMaskedLoad(type, access.pointer, alignment, mask, zero);
+    }
+    // Where LLVM 22 splits one for x86, it can drop the mask of a part that is always off.
+    std::vector<llvm::Value*> parts;
+    for (int first = 0; first < access.lanes; first += step) {
+      const int lanes = std::min(step, access.lanes - first);
+      llvm::Type* part = llvm::FixedVectorType::get(type->getScalarType(), lanes);
+      parts.push_back(b_.CreateMaskedLoad(
+          part, b_.CreateConstGEP1_64(type->getScalarType(), access.pointer, first),
+          llvm::commonAlignment(alignment, register_bytes),
+          b_.CreateShuffleVector(mask, llvm::createSequentialMask(first, lanes, 0)),
+          llvm::Constant::getNullValue(part)));
+    }
+    return llvm::concatenateVectors(b_, parts);
   }
   Observe(access, /*is_store=*/false);
   const auto load = [&](llvm::Value* from) { return b_.CreateAlignedLoad(type, from, alignment); };

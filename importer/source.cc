@@ -132,6 +132,22 @@ void ForEachTensor(const google::protobuf::Message& message,
   }
 }
 
+// ONNX's parser recurses without a limit.
+void RequireShallow(std::string_view text) {
+  constexpr int kMaxNesting = 100;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '#') {
+      i = std::min(text.find('\n', i), text.size());
+    } else if (text[i] == '"') {
+      while (++i < text.size() && text[i] != '"') i += text[i] == '\\';
+    } else {
+      depth += (text[i] == '(' || text[i] == '{') - (text[i] == ')' || text[i] == '}');
+      if (depth > kMaxNesting) Fail("nesting is deeper than the limit of ", kMaxNesting);
+    }
+  }
+}
+
 }  // namespace
 
 Source::Source()
@@ -183,6 +199,7 @@ Source Source::FromBytes(std::string_view bytes) {
 }
 
 Source Source::FromText(std::string_view text) {
+  RequireShallow(text);
   Source source;
   std::string problem;
   try {

@@ -1,8 +1,11 @@
 #include "tools/fuzz/check.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <new>
 #include <random>
 
 #include "base/error.h"
@@ -14,6 +17,36 @@ namespace weft::fuzz {
 namespace {
 
 constexpr int kProcessorSeconds = 60;
+
+// A copy that touches an inaccessible page, so that a kernel crashes if it reads past that side.
+// The pages go with the process.
+Tensor Guarded(const Tensor& tensor, bool at_end) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t room = (tensor.byte_size() + page - 1) / page * page;
+  void* pages = mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char* start = static_cast<char*>(pages) + page;
+  if (pages == MAP_FAILED || mprotect(start, room, PROT_READ | PROT_WRITE) != 0) {
+    throw std::bad_alloc();
+  }
+  char* data = start + (at_end ? room - tensor.byte_size() : 0);
+  std::ranges::copy(tensor.bytes(), data);
+  mprotect(start, room, PROT_READ);
+  return {tensor.dtype(), tensor.shape(), {std::shared_ptr<void>(), data}};
+}
+
+void CheckCall(const Session& session, const TestCase& test, const Tensors& data, bool at_end) {
+  std::vector<HostValue> inputs;
+  for (const std::string& name : InputsOf(test))
+    inputs.emplace_back(Guarded(data.at(name), at_end));
+  const std::vector<HostValue> results = OrFail(session.Call(inputs));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor& expected = data.at(test.outputs[i]);
+    if (const auto difference =
+            tools::FindDifference(results[i], expected, ToleranceFor(expected))) {
+      Fail("output '", test.outputs[i], "': ", *difference);
+    }
+  }
+}
 
 void Check(const TestCase& test, const SessionOptions& options,
            const std::vector<std::string>& first_passes) {
@@ -27,16 +60,7 @@ void Check(const TestCase& test, const SessionOptions& options,
   };
   const auto session = OrFail(Session::Create(source, options));
   for (const Tensors& data : test.data_sets) {
-    std::vector<HostValue> inputs;
-    for (const std::string& name : InputsOf(test)) inputs.emplace_back(data.at(name));
-    const std::vector<HostValue> results = OrFail(session->Call(inputs));
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Tensor& expected = data.at(test.outputs[i]);
-      if (const auto difference =
-              tools::FindDifference(results[i], expected, ToleranceFor(expected))) {
-        Fail("output '", test.outputs[i], "': ", *difference);
-      }
-    }
+    for (const bool at_end : {false, true}) CheckCall(*session, test, data, at_end);
   }
 }
 

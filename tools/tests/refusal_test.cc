@@ -53,6 +53,13 @@ TEST_F(RefusalTest, TruncatedModel) {
   }
 }
 
+TEST_F(RefusalTest, DeepNesting) {
+  std::string graph = "(bool c) => (y) {";
+  for (int i = 0; i < 20000; ++i) graph += "y = If <then_branch = g () => (y) {";
+  WriteModel("deep", graph);
+  ExpectEveryToolRefuses("deep.onnxtxt", {"deep.onnxtxt", "nesting"});
+}
+
 TEST_F(RefusalTest, TruncatedExecutable) {
   for (const std::string size : {"20", "200", "-1"}) {
     Succeed("head -c " + size + " gather.weftx >cut.weftx");
