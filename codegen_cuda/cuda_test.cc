@@ -140,6 +140,7 @@ std::vector<Case> Cases() {
        "float[h,m,64] q, float[h,n,64] k, float[h,n,64] v, float[m,n] mask",
        absl::StrCat(kScores, "y = MatMul(p, v)"),
        {"2x35x64xf32;2x301x64xf32;2x301x64xf32;35x301xf32",
+        "1x1x64xf32;1x70x64xf32=0;1x70x64xf32=1e37;1x70xf32",
         "3x1x64xf32;3x1x64xf32;3x1x64xf32;1x1xf32", "1x2x64xf32;1x0x64xf32;1x0x64xf32;2x0xf32",
         "1x4x64xf32;1x2x64xf32;1x2x64xf32;4x2xf32=-inf 0 -inf -inf nan 0 0 inf"}},
       {"attention_with_a_guard",

@@ -71,6 +71,9 @@ Values Loop(Builder& b, OnnxNode& node) {
   ops::Repetition loop{.state = Inputs(call, 2, std::ssize(call.inputs)),
                        .context = body.captures,
                        .possible = node.possible_types};
+  for (size_t i = 1 + loop.state.size(); i < body.output_types.size(); ++i) {
+    loop.declared_rows.push_back(body.output_types[i]);
+  }
   if (call.has_input(0)) loop.limit = ops::ReadIndex(b, call.input(0), "the trip count");
   if (call.has_input(1)) loop.go = call.input(1);
   return ops::Repeat(b, loop, [&](const Expr& number, const Values& state) {

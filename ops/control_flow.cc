@@ -273,10 +273,16 @@ Expr ReadCounter(Builder& b, const Value& counter) {
   return trip;
 }
 
-// With no rows, a size that only the body would have known is 0.
-Value Stack(Builder& b, const Value& rows, Type row, const Expr& count) {
+// With no rows, a size that only the body would have known is as declared, or else 0.
+Value Stack(Builder& b, const Value& rows, Type row, const std::optional<Type>& declared,
+            const Expr& count) {
+  const bool has_hints = declared && declared->shape.size() == row.shape.size();
   Shape if_empty = {0};
-  for (const Expr& dim : row.shape) if_empty.push_back(dim.defined() ? dim : 0);
+  for (size_t axis = 0; axis < row.shape.size(); ++axis) {
+    const Expr& size =
+        row.shape[axis].defined() || !has_hints ? row.shape[axis] : declared->shape[axis];
+    if_empty.push_back(size.defined() ? size : 0);
+  }
   row.shape.insert(row.shape.begin(), count);
   return CallBuiltin(b, "sequence_stack",
                      {rows, IntLiteral(static_cast<int64_t>(row.dtype)), IndexLiteral(if_empty)},
@@ -407,7 +413,8 @@ Values Repeat(Builder& b, const Repetition& loop,
   const Expr count = runs_to_limit ? b.AsDimension(Max(*loop.limit, 0)) : b.NewSymbol();
   for (size_t i = 0; i < row_types.size(); ++i) {
     Value& rows = results[loop.state.size() + i];
-    rows = Stack(b, rows, row_types[i], count);
+    const auto declared = i < loop.declared_rows.size() ? loop.declared_rows[i] : std::nullopt;
+    rows = Stack(b, rows, row_types[i], declared, count);
   }
   return results;
 }

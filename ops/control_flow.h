@@ -57,6 +57,8 @@ struct Repetition {
   Values context;
   bool stacks_rows = true;  // Along a new first axis. Otherwise they stay sequences.
   PossibleTypes* possible = nullptr;
+  // Hints for the types of the rows, which only matter if there are no trips.
+  std::vector<std::optional<Type>> declared_rows;
 };
 
 // Returns the last state, then the rows. The state may change its shape from trip to trip.

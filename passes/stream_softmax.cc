@@ -28,6 +28,15 @@ Expr Unrounded(const Expr& x) {
   return rounds && ByteWidth(x.type()) >= 2 ? Unrounded(x.operand(0)) : Cast(DType::kF32, x);
 }
 
+// A power of two under 1 / count. The weights are not yet normalized when they are summed, so this
+// keeps the sum of that many values from overflowing.
+Expr BelowReciprocal(const Expr& count) {
+  constexpr int kExponentMask = 0x7f800000;
+  constexpr int kTwiceBiasLessOne = 253 << 23;
+  const Expr exponent = Bitcast(DType::kI32, Cast(DType::kF32, Max(count, 1))) & kExponentMask;
+  return Bitcast(DType::kF32, kTwiceBiasLessOne - exponent);
+}
+
 // Follows the left factor of one Contract back to the scores.
 class Tracer {
  public:
@@ -55,13 +64,21 @@ class Tracer {
                  .axes = product.columns,
                  .inner_axes = {key_},
                  .stores = consumer_.stores};
-    const std::vector<Accumulator> members = StreamedSoftmax(
-        Select(is_sound, score, -kInfinity), Select(is_sound, 1, nan), product.right);
+    const DType stored =
+        product.right.is(ExprKind::kCast) ? product.right.operand(0).type() : DType::kF32;
+    const bool may_overflow = stored != DType::kF16;
+    const Expr scale = may_overflow ? BelowReciprocal(key_.extent()) : Constant(DType::kF32, 1);
+    const Expr scaled = product.right * scale;
+    const Expr value = !may_overflow            ? product.right
+                       : stored == DType::kBF16 ? Cast(DType::kF32, Cast(stored, scaled))
+                                                : scaled;
+    const std::vector<Accumulator> members =
+        StreamedSoftmax(Select(is_sound, score, -kInfinity), Select(is_sound, 1, nan), value);
     const Expr& total = members[kTotal].state;
     const Expr& weighted = members[kWeighted].state;
     const Expr divides = is_guarded ? total > 0 : key_.extent() > 0;
     MapBody(stream, Substituter({{consumer_.accumulators[0].state,
-                                  Select(divides, weighted / total, weighted * 0)}}));
+                                  Select(divides, weighted / (total * scale), weighted * 0)}}));
     stream.accumulators = members;
     kernel.stages.push_back(std::move(stream));
 
