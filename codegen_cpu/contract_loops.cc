@@ -208,8 +208,7 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
   call.prefetch_size = is_cold ? share : 0;
   // A division for each tile would show where the depth is short.
   const auto for_each_tile = [&](Block body) {
-    return For(step, {Assign(share, is_cold ? CeilDiv(piece_size, tiles) : 0),
-                      For(tile, std::move(body))});
+    return For(step, {Assign(share, CeilDiv(piece_size, tiles)), For(tile, std::move(body))});
   };
   call.prefetch = {call.right.buffer,
                    right_offset + (is_cold ? piece_size + tile * call.prefetch_size : 0) * dot_};

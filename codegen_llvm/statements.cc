@@ -163,9 +163,12 @@ void Emitter::EmitLoop(const Stmt& loop, llvm::Value* begin, llvm::Value* end, l
   counter->addIncoming(begin, before);
   counter->addIncoming(next, b_.GetInsertBlock());
   llvm::Instruction* latch = b_.CreateCondBr(b_.CreateICmpSLT(next, end), body, after);
-  bool is_collective = false;
-  Walk(loop.body, [&](const Stmt& stmt) { is_collective |= stmt.kind == Stmt::Kind::kIntrinsic; });
-  if (spec_.is_gpu && is_collective) {
+  const auto is_collective = [&] {
+    bool found = false;
+    Walk(loop.body, [&](const Stmt& stmt) { found |= stmt.kind == Stmt::Kind::kIntrinsic; });
+    return found;
+  };
+  if (spec_.is_gpu && is_collective()) {
     // Such a loop already fills the registers, but ptxas would unroll it all the same.
     llvm::LLVMContext& context = b_.getContext();
     llvm::MDNode* hints = llvm::MDNode::getDistinct(
