@@ -18,6 +18,7 @@
 #include "vm/describe.h"
 #include "vm/format.h"
 #include "vm/frame.h"
+#include "vm/guarded_device.h"
 #include "vm/load_parts.h"
 #include "vm/program.pb.h"
 #include "vm/shared_object.h"
@@ -214,7 +215,8 @@ class LoadedExecutable final : public Executable {
     for (const proto::Kernel& kernel : program_.kernels()) {
       kernels.push_back(host_code_.Find<HostEntryPoint>(kernel.name()));
     }
-    return MakeCpuDevice(std::move(kernels), image.weights, ThreadCount(options));
+    auto device = MakeCpuDevice(std::move(kernels), image.weights, ThreadCount(options));
+    return options.guard_pages ? WithGuardPages(std::move(device)) : std::move(device);
   }
 
   google::protobuf::Arena arena_;  // Keeps the instructions together in memory.

@@ -53,6 +53,7 @@ struct LaunchRecord {
 struct LoadOptions {
   int threads = 0;  // By default, the cores that affinity and the cgroup quota allow.
   std::optional<uint64_t> seed;
+  bool guard_pages = false;  // Slowly makes a crash of a CPU kernel's access outside its buffers.
 };
 
 struct CallOptions {
