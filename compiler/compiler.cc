@@ -32,6 +32,7 @@ constexpr Step kPipeline[] = {
     {1, "eliminate_common_subexpressions"},
     {0, "eliminate_dead_code"},
     {1, "fold_constants"},
+    {0, "split_appends"},
     {1, "inline_maps"},
     {2, "narrow_broadcasts"},
     {1, "hoist_weights"},

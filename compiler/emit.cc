@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "compiler/assembler.h"
+#include "compiler/growth.h"
 #include "compiler/memory_plan.h"
 #include "compiler/program_builder.h"
 #include "compiler/signature_of.h"
@@ -94,6 +95,16 @@ class RegionEmitter {
         schedules_(schedules),
         assembler_(assembler),
         lifetimes_(FindLifetimes(region)) {}
+
+  // Before EmitBody, for each of a function's own.
+  void AddGrowth(const Growth& growth, proto::Growth& stored) {
+    stored.set_input(growth.input);
+    stored.set_output(growth.output);
+    stored.set_axis(growth.axis);
+    stored.set_spare_register(assembler_.Bind(growth.spare));
+    places_[growth.source] = {.cell = growth.input};
+    growths_[region_.results[growth.output]] = {&growth, &stored};
+  }
 
   // Gives the region its parameters, and appends its nodes.
   void EmitBody(const std::vector<Place>& parameters, const std::string& location,
@@ -322,6 +333,12 @@ class RegionEmitter {
     for (const Expr& size : value.shape()) {
       allocate.add_shape_registers(assembler_.RegisterOf(size));
     }
+    if (const auto entry = growths_.find(value); entry != growths_.end()) {
+      const auto [growth, stored] = entry->second;
+      allocate.set_reuses_register(assembler_.RegisterOf(growth->in_place));
+      allocate.set_reused_cell(growth->input);
+      stored->set_new_spare_register(assembler_.RegisterOf(growth->new_spare));
+    }
   }
 
   bool DiesHere(const Value& value) const {
@@ -412,6 +429,7 @@ class RegionEmitter {
   Assembler& assembler_;
   const absl::flat_hash_map<Value, Lifetime> lifetimes_;
   absl::flat_hash_map<Value, Place> places_;
+  absl::flat_hash_map<Value, std::pair<const Growth*, proto::Growth*>> growths_;  // By result.
   int position_ = 0;  // Of the current node.
 };
 
@@ -429,9 +447,10 @@ void StorePort(const vm::Port& port, proto::Port& stored) {
   }
 }
 
-void EmitFunction(const Function& source, const Schedules& schedules, ProgramBuilder& builder) {
+void EmitFunction(const Function& source, const vm::Signature& signature,
+                  const std::vector<Growth>& growths, const Schedules& schedules,
+                  ProgramBuilder& builder) {
   proto::Function& function = *builder.program().add_functions();
-  const vm::Signature signature = SignatureOf(source);
   function.set_name(signature.name);
   for (const vm::Port& port : signature.inputs) StorePort(port, *function.add_inputs());
   for (const vm::Port& port : signature.outputs) StorePort(port, *function.add_outputs());
@@ -441,6 +460,7 @@ void EmitFunction(const Function& source, const Schedules& schedules, ProgramBui
   std::vector<Place> inputs(signature.inputs.size(), {.needs_measuring = true});
   for (Place& input : inputs) input.cell = assembler.NewCell();
   RegionEmitter emitter(source.body, schedules, assembler);
+  for (const Growth& growth : growths) emitter.AddGrowth(growth, *function.add_growths());
   emitter.EmitBody(inputs, "the inputs", /*is_function=*/true);
   emitter.AddOperands(source.body.results, *function.mutable_results());
   assembler.EndSegment();
@@ -450,14 +470,20 @@ void EmitFunction(const Function& source, const Schedules& schedules, ProgramBui
 
 vm::Parts EmitExecutable(const Module& module, const Target& device, const Target& host,
                          const std::string& target_name, const DumpSink& dump) {
-  const Schedules schedules = ScheduleKernels(module, device);
+  Module roomy = module;
+  std::vector<std::vector<Growth>> growths;
+  std::ranges::transform(roomy.functions, std::back_inserter(growths), MakeRoomForGrowth);
+  const Schedules schedules = ScheduleKernels(roomy, device);
   ProgramBuilder builder(target_name);
   for (const auto& [key, value] : module.metadata) {
     proto::Property& property = *builder.program().add_metadata();
     property.set_key(key);
     property.set_value(value);
   }
-  for (const Function& function : module.functions) EmitFunction(function, schedules, builder);
+  for (size_t i = 0; i < growths.size(); ++i) {
+    EmitFunction(roomy.functions[i], SignatureOf(module.functions[i]), growths[i], schedules,
+                 builder);
+  }
   return builder.Finish(device, host, dump);
 }
 

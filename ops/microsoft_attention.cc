@@ -55,13 +55,10 @@ Expr AddBias(Builder& b, const Value& bias, const Shape& shape, const Expr& scor
   return score + Cast(score.type(), BroadcastLoad(b, bias, shape, i));
 }
 
-// What Attention and MultiHeadAttention share. `heads` holds the queries, keys and values, and
-// `past` the cached keys and values, if any. Gives the output, and the keys and values.
-Values AttendWithMask(Builder& b, const OperatorCall& call, Values heads, const Values& past,
-                      const Value& mask, const Value& bias) {
-  for (size_t k = 0; k < past.size(); ++k) {
-    heads[k + 1] = b.Call("Concat", {past[k], heads[k + 1]}, {{"axis", 2}});
-  }
+// What Attention and MultiHeadAttention share. `heads` holds the queries, keys and values, the
+// first `cached` of the last two being from earlier calls.
+Value AttendWithMask(Builder& b, const OperatorCall& call, const Values& heads, const Expr& cached,
+                     const Value& mask, const Value& bias) {
   RequireRank(heads[1], 4, "the keys");
   const Shape shape = Replace(heads[0].shape(), 3, heads[1].dim(2));
   const auto adjust = [&](Expr score, const Indices& i) {
@@ -71,12 +68,11 @@ Values AttendWithMask(Builder& b, const OperatorCall& call, Values heads, const 
           Select(IsUnmasked(b, mask, shape, i), score, score + call.Get("mask_filter_value", -1e4));
     }
     if (!Flag(call, "unidirectional")) return score;
-    return Select((i[3] <= i[2] + (past.empty() ? 0 : past[0].dim(2))) | Eq(shape[2], 1), score,
-                  -kInfinity);
+    return Select((i[3] <= i[2] + cached) | Eq(shape[2], 1), score, -kInfinity);
   };
   const Attended attended =
       Attend(b, heads[0], heads[1], heads[2], {.scale = call.Get("scale", 0.0), .adjust = adjust});
-  return {MergeHeads(b, attended.output), heads[1], heads[2]};
+  return MergeHeads(b, attended.output);
 }
 
 // Self-attention over queries, keys and values that lie side by side in `projected`.
@@ -90,14 +86,18 @@ Values SelfAttention(Builder& b, const OperatorCall& call, const Value& projecte
   if (sizes.size() != 3) Fail("qkv_hidden_sizes must have 3 elements");
   Values heads = SplitFeatures(b, projected, sizes);
   for (Value& part : heads) part = SplitHeads(b, part, CountAttribute(call, "num_heads"));
-  Values past;
-  for (int k = 0; k < 2 && cache.defined(); ++k) {
-    past.push_back(b.Call("Gather", {cache, ScalarLiteral(DType::kI64, k)}));
-  }
-  const Values results = AttendWithMask(b, call, heads, past, mask, bias);
-  if (call.output_count == 1) return results;
   const auto stacked = [&](const Value& x) { return Reshaped(b, x, Insert(x.shape(), 0, 1)); };
-  return {results[0], b.Call("Concat", {stacked(results[1]), stacked(results[2])}, {{"axis", 0}})};
+  Value present;
+  if (cache.defined() || call.output_count > 1) {
+    present = b.Call("Concat", {stacked(heads[1]), stacked(heads[2])}, {{"axis", 0}});
+  }
+  if (!cache.defined()) return {AttendWithMask(b, call, heads, 0, mask, bias), present};
+  present = b.Call("Concat", {cache, present}, {{"axis", 3}});
+  for (int k = 0; k < 2; ++k) {
+    heads[k + 1] = b.Map(Remove(present.shape(), 0),
+                         [&](const Indices& i) { return present(Insert(i, 0, k)); });
+  }
+  return {AttendWithMask(b, call, heads, cache.dim(3), mask, bias), present};
 }
 
 Values Attention(Builder& b, const OperatorCall& call) {
@@ -131,8 +131,12 @@ Values MultiHeadAttention(Builder& b, const OperatorCall& call) {
     if (part.rank() != 4) part = SplitHeads(b, part, CountAttribute(call, "num_heads"));
   }
   const bool has_past = call.has_input(6) || call.has_input(7);
-  return AttendWithMask(b, call, heads, has_past ? Values{call.input(6), call.input(7)} : Values{},
-                        OptionalInput(call, 4), OptionalInput(call, 5));
+  for (int k = 1; k < 3 && has_past; ++k) {
+    heads[k] = b.Call("Concat", {call.input(5 + k), heads[k]}, {{"axis", 2}});
+  }
+  const Value output = AttendWithMask(b, call, heads, has_past ? call.input(6).dim(2) : 0,
+                                      OptionalInput(call, 4), OptionalInput(call, 5));
+  return {output, heads[1], heads[2]};
 }
 
 // Rotates as many features of split heads as the tables cover. A lone position is the first of a
@@ -182,9 +186,18 @@ Values GroupedHeads(Builder& b, const OperatorCall& call) {
   return heads;
 }
 
-// A cache of `capacity` entries: the first starts[batch] of `past`, then `fresh`, then zeros.
+// How many entries every row keeps of the `cached` ones.
+Expr CommonStart(Builder& b, const Value& starts, const Expr& cached) {
+  if (cached.AsInt() == 0) return 0;
+  const Value least = b.Reduce({}, starts.shape(), ExprKind::kMin,
+                               [&](const Indices&, const Indices& row) { return starts(row); });
+  return b.AsDimension(Clamp(ReadIndex(b, least, "the lengths"), 0, cached));
+}
+
+// A cache of `capacity` entries: the first starts[batch] of `past`, then `fresh`, then zeros. The
+// first `kept` are a plain copy, which a call that appends in place can skip.
 Value ExtendCache(Builder& b, const Value& past, const Value& fresh, const Value& starts,
-                  const Expr& capacity) {
+                  const Expr& kept, const Expr& capacity) {
   if (past.defined()) {
     CommonType({past, fresh});
     RequireShape(b, past, Replace(fresh.shape(), 2, past.dim(2)), "the cache");
@@ -192,7 +205,8 @@ Value ExtendCache(Builder& b, const Value& past, const Value& fresh, const Value
   return b.Map(Replace(fresh.shape(), 2, capacity), [&](const Indices& i) {
     const Expr step = i[2] - Cast(DType::kIndex, starts({i[0]}));
     const Expr added = fresh(Replace(i, 2, step), InRange(step, fresh.dim(2)));
-    return past.defined() ? When(step < 0, past(i), added) : added;
+    if (!past.defined()) return added;
+    return When(i[2] < kept, past(i), When(step < 0, past(i), added));
   });
 }
 
@@ -229,8 +243,9 @@ Values GroupQueryAttention(Builder& b, const OperatorCall& call) {
                         Flag(call, "rotary_interleaved"));
     }
   }
-  const Value keys = ExtendCache(b, OptionalInput(call, 3), heads[1], starts, capacity);
-  const Value values = ExtendCache(b, OptionalInput(call, 4), heads[2], starts, capacity);
+  const Expr kept = CommonStart(b, starts, cached);
+  const Value keys = ExtendCache(b, OptionalInput(call, 3), heads[1], starts, kept, capacity);
+  const Value values = ExtendCache(b, OptionalInput(call, 4), heads[2], starts, kept, capacity);
   const auto filled = [&](const Value& cache) {
     return b.Map(Replace(cache.shape(), 2, total), [&](const Indices& i) { return cache(i); });
   };

@@ -18,6 +18,7 @@
 #include "passes/narrow_broadcasts.h"
 #include "passes/narrow_products.h"
 #include "passes/pack_operands.h"
+#include "passes/split_appends.h"
 #include "passes/split_reductions.h"
 #include "passes/spread_sorts.h"
 #include "passes/stream_softmax.h"
@@ -42,6 +43,7 @@ std::span<const NamedPass> NamedPasses() {
       {"narrow_broadcasts", NarrowBroadcasts},
       {"narrow_products", NarrowProducts},
       {"pack_operands", PackOperands},
+      {"split_appends", SplitAppends},
       {"split_reductions", SplitReductions},
       {"spread_sorts", SpreadSorts},
       {"stream_softmax", StreamSoftmax},

@@ -1,6 +1,7 @@
 // weft._native: the part of a session that every call goes through. weft/_native.pyi describes it.
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +23,7 @@
 #include "python/callbacks.h"
 #include "python/gpu_tensors.h"
 #include "vm/cuda/driver.h"
+#include "vm/state.h"
 
 namespace weft::python {
 namespace {
@@ -87,8 +89,41 @@ class Model {
     if (wanted.empty()) {
       for (const HostValue& result : results) outputs.append(ToPython(result));
     }
-    for (size_t position : wanted) outputs.append(ToPython(results[position]));
+    for (int position : wanted) outputs.append(ToPython(results[position]));
     return outputs;
+  }
+
+  // By default, gives the outputs that are not bound.
+  nb::list Run(vm::State& state, nb::handle output_names, nb::handle feed,
+               const vm::CallOptions& options) {
+    Positions wanted = FindOutputs(output_names);
+    if (wanted.empty()) {
+      for (int i = 0; i < std::ssize(signature_.outputs); ++i) {
+        if (!state.BindsOutput(i)) wanted.push_back(i);
+      }
+    }
+    Borrowed borrowed;
+    const auto inputs = ReadFeed(nb::handle(&PyDict_Type)(feed), borrowed);
+    const std::vector<HostValue> results = WithoutGil(
+        [&] { return state.Call(OrFail(vm::PlaceInputs(signature_, inputs)), options); });
+    nb::list outputs;
+    for (int i : wanted) {
+      outputs.append(state.BindsOutput(i) ? Read(state, i) : ToPython(results[i]));
+    }
+    return outputs;
+  }
+
+  static nb::object Read(vm::State& state, int output) {
+    return ToPython(WithoutGil([&] { return state.Read(output); }));
+  }
+
+  int FindOutput(nb::handle name) const {
+    PyObject* position = PyDict_GetItem(output_positions_.ptr(), name.ptr());
+    if (position == nullptr) {
+      Fail("there is no output '", NameFrom(name), "'; the model gives ",
+           nb::repr(nb::list(output_positions_)).c_str());
+    }
+    return static_cast<int>(PyLong_AsLong(position));
   }
 
   const std::vector<vm::Port>& OverridableInputs() {
@@ -101,7 +136,7 @@ class Model {
   }
 
  private:
-  using Positions = absl::InlinedVector<size_t, 8>;
+  using Positions = absl::InlinedVector<int, 8>;
 
   static std::unique_ptr<Session> Open(nb::handle source, const SessionOptions& options) {
     if (nb::bytes bytes; nb::try_cast(source, bytes)) {
@@ -116,14 +151,7 @@ class Model {
     Positions positions;
     if (names.is_none()) return positions;
     if (nb::isinstance<nb::str>(names)) Fail("the names of the outputs must be a list, not a str");
-    for (nb::handle name : names) {
-      PyObject* position = PyDict_GetItem(output_positions_.ptr(), name.ptr());
-      if (position == nullptr) {
-        Fail("there is no output '", NameFrom(name), "'; the model gives ",
-             nb::repr(nb::list(output_positions_)).c_str());
-      }
-      positions.push_back(PyLong_AsSize_t(position));
-    }
+    for (nb::handle name : names) positions.push_back(FindOutput(name));
     return positions;
   }
 
@@ -143,6 +171,11 @@ class Model {
   // For a feed that overrides a default, leaves out an optional input, or is wrong.
   std::vector<HostValue> CallByName(nb::handle feed, const vm::CallOptions& options) {
     Borrowed borrowed;
+    const auto inputs = ReadFeed(feed, borrowed);
+    return WithoutGil([&] { return session_->Run(inputs, options); });
+  }
+
+  std::map<std::string, HostValue> ReadFeed(nb::handle feed, Borrowed& borrowed) {
     std::map<std::string, HostValue> inputs;
     for (nb::handle item : nb::borrow<nb::dict>(feed).items()) {
       const std::string name = NameFrom(item[0]);
@@ -152,7 +185,7 @@ class Model {
       // The session has the words for a name that is unknown.
       inputs[name] = port != ports.end() ? FromPython(item[1], *port, borrowed) : None{};
     }
-    return WithoutGil([&] { return session_->Run(inputs, options); });
+    return inputs;
   }
 
   const nb::object source_;  // Variants are compiled from its bytes.
@@ -232,17 +265,25 @@ struct NativeSession {
 
   template <bool kOnDevice>
   nb::list Run(nb::handle output_names, nb::handle feed, nb::handle run_options) {
-    CallWatcher watcher(run_options);
     if (const std::shared_ptr<OpenModel> general = open) model = general->For(feed);
     // Another thread may replace it whenever Python code runs.
     const std::shared_ptr<Model> own = Loaded();
-    vm::CallOptions options = {.results_on_device = kOnDevice, .stop = watcher.Start()};
-    if (profile.is_none()) return own->Run(output_names, feed, options);
+    return Watch(run_options, kOnDevice, [&](const vm::CallOptions& options) {
+      return own->Run(output_names, feed, options);
+    });
+  }
+
+  // Lets `run_options` stop `call`, and records its profile.
+  template <typename Call>
+  nb::list Watch(nb::handle run_options, bool on_device, const Call& call) const {
+    CallWatcher watcher(run_options);
+    vm::CallOptions options = {.results_on_device = on_device, .stop = watcher.Start()};
+    if (profile.is_none()) return call(options);
     const nb::object calls = profile;
     const nb::object start_ns = nb::module_::import_("time").attr("time_ns")();
     std::vector<vm::LaunchRecord> records;
     options.profile = &records;
-    nb::list outputs = own->Run(output_names, feed, options);
+    nb::list outputs = call(options);
     nb::list launches;
     for (const vm::LaunchRecord& record : records) {
       nb::list nodes;
@@ -252,6 +293,36 @@ struct NativeSession {
     calls.attr("append")(nb::make_tuple(start_ns, launches));
     return outputs;
   }
+};
+
+class NativeState {
+ public:
+  NativeState(nb::handle session, nb::handle bindings)
+      : session_(nb::borrow(session)), model_(nb::cast<const NativeSession&>(session).Loaded()) {
+    if (!nb::hasattr(bindings, "items")) Fail("the bindings must map outputs to inputs, by name");
+    std::vector<vm::Binding> names;
+    for (nb::handle item : bindings.attr("items")()) {
+      names.push_back({NameFrom(item[0]), NameFrom(item[1])});
+    }
+    const auto call = std::bind_front(&Session::Call, &model_->session());
+    state_ = OrFail(vm::State::Create(model_->signature(), call, names));
+  }
+
+  template <bool kOnDevice>
+  nb::list Run(nb::handle output_names, nb::handle feed, nb::handle run_options) {
+    return nb::cast<const NativeSession&>(session_).Watch(
+        run_options, kOnDevice, [&](const vm::CallOptions& options) {
+          return model_->Run(*state_, output_names, feed, options);
+        });
+  }
+
+  nb::object Read(nb::handle name) { return Model::Read(*state_, model_->FindOutput(name)); }
+  void Reset() { OrFail(state_->Reset()); }
+
+ private:
+  const nb::object session_;
+  const std::shared_ptr<Model> model_;
+  std::unique_ptr<vm::State> state_;
 };
 
 void Load(NativeSession& self, const nb::object& source, std::string target, int threads,
@@ -319,6 +390,17 @@ NB_MODULE(_native, module) {
   DefineGpuTensor(module);
   DefineCallbacks(module);
 
+  nb::class_<NativeState>(module, "State",
+                          "A series of calls, in which some outputs are the next call's inputs.")
+      .def("run", &NativeState::Run<false>, "output_names"_a.none(), "input_feed"_a,
+           "run_options"_a = nb::none(),
+           "As the session's run. None names the outputs that are not bound.")
+      .def("run_on_device", &NativeState::Run<true>, "output_names"_a.none(), "input_feed"_a,
+           "run_options"_a = nb::none(), "As run, but leaves unbound tensors on the GPU.")
+      .def("read", &NativeState::Read, "output_name"_a,
+           "A copy of what the last call gave for a bound output.")
+      .def("reset", &NativeState::Reset, "Forgets all calls.");
+
   using Self = const NativeSession&;
   nb::class_<NativeSession>(module, "Session")
       .def(nb::init<>())
@@ -327,6 +409,10 @@ NB_MODULE(_native, module) {
            "Computes the named outputs, or all of them for None, from inputs given by name.")
       .def("run_on_device", &NativeSession::Run<true>, "output_names"_a.none(), "input_feed"_a,
            "run_options"_a = nb::none(), "As run, but leaves tensors on the session's GPU.")
+      .def(
+          "new_state",
+          [](nb::handle self, nb::handle bindings) { return new NativeState(self, bindings); },
+          "bindings"_a, "A State that binds these outputs to these inputs. Names may have a *.")
       .def("_load", Load, "source"_a, "target"_a, "threads"_a, "optimization_level"_a,
            "exact_math"_a, "dimensions"_a, "seed"_a.none())
       .def_rw("_profile", &NativeSession::profile, nb::for_setter(nb::arg().none()))

@@ -24,6 +24,7 @@ def native_module(name, python, **kwargs):
             "//ops:host_operator",
             "//ops:standard",
             "//vm:executable",
+            "//vm:state",
             "//vm/cuda:driver",
             "//vm/cuda:transfer",
             "@sdk//:absl",

@@ -18,6 +18,10 @@ std::string FormatSignature(const vm::Signature& signature) {
   for (const vm::Port& port : signature.outputs) {
     absl::StrAppend(&text, "  output ", port.name, ": ", port.TypeString(), "\n");
   }
+  for (const auto& [input, output, axis] : signature.growths) {
+    absl::StrAppend(&text, "  ", signature.outputs[output].name, " extends ",
+                    signature.inputs[input].name, " along axis ", axis, "\n");
+  }
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/model_runners.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -31,7 +32,7 @@ Runner CompileAsGiven(const std::string& path, const ImportOptions& model,
           [=](const Feed& feed, std::vector<vm::LaunchRecord>* profile) {
             return OrFail(session->Run(feed, flags.ForCall(profile)));
           },
-          session->executable().target() == "cpu"};
+          session->executable().target() == "cpu", std::bind_front(&Session::Call, session)};
 }
 
 Runner InterpretAsGiven(const std::string& path, const ImportOptions& model,
@@ -82,6 +83,14 @@ Runner WithWeights(Runner runner, const std::string& path) {
   runner.call = [weights, call = runner.call](Feed feed, std::vector<vm::LaunchRecord>* profile) {
     feed.insert(weights.begin(), weights.end());
     return call(feed, profile);
+  };
+  runner.call_in_order = [defaults = OrFail(vm::PlaceInputs(runner.signature, weights)),
+                          call = runner.call_in_order](auto given, const vm::CallOptions& options) {
+    std::vector<HostValue> inputs = defaults;
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (!std::holds_alternative<None>(given[i])) inputs[i] = given[i];
+    }
+    return call(inputs, options);
   };
   return runner;
 }

@@ -1,6 +1,7 @@
 #include "tools/run_command.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -35,6 +36,7 @@ RunCommand::RunCommand(CommandLine& command_line) {
   command_line.Option(
       "--output-max-element-count", "N", "How much of each tensor to print. Default: 1024",
       [this](const std::string& text) { max_printed_elements_ = ParseInteger(text, 0); });
+  series_.AddTo(command_line);
 
   command_line.Section("Measuring");
   command_line.Switch("--benchmark", "Print percentiles of the latency",
@@ -82,7 +84,7 @@ Runner RunCommand::LoadCompiled() const {
             const std::vector<HostValue> inputs = OrFail(vm::OrderInputs(*signature, feed));
             return OrFail(executable->Call(inputs, flags.ForCall(profile)));
           },
-          executable->target() == "cpu"};
+          executable->target() == "cpu", std::bind_front(&vm::Executable::Call, executable)};
 }
 
 ExitStatus RunCommand::DescribeCompiled() const {
@@ -119,10 +121,11 @@ ExitStatus RunCommand::Run(const Runner& runner) const {
   const bool prints = !measures && flags_.expected_outputs.empty();
   const OutputPlan plan(outputs_.empty() ? std::vector<std::string>{prints ? "-" : ""} : outputs_,
                         signature.outputs);
-  const Feed feed = ReadInputs(flags_.inputs, signature, {.seed = flags_.load.seed.value_or(0)});
+  Feed feed = ReadInputs(flags_.inputs, signature, {.seed = flags_.load.seed.value_or(0)});
   const PortValues expected = ReadExpectedOutputs(flags_.expected_outputs, signature);
 
-  const std::vector<HostValue> results = runner.call(feed, nullptr);
+  const std::vector<HostValue> results =
+      series_.is_wanted() ? series_.Run(runner, flags_, feed) : runner.call(feed, nullptr);
   PrintText(plan.Write(results, max_printed_elements_));
   const std::vector<std::string> differences =
       FindDifferences(signature, results, expected, flags_.tolerance);
@@ -134,7 +137,9 @@ ExitStatus RunCommand::Run(const Runner& runner) const {
     PrintText(absl::StrCat("[SUCCESS] ", compared, " of ", expected.size(),
                            " outputs compared, and all match\n"));
   }
-  Measure(runner, feed);
+  if (measures || !trace_.empty()) {
+    Measure(series_.is_wanted() ? series_.BeforeLastCall(runner, flags_, feed) : runner, feed);
+  }
   return ExitStatus::kSuccess;
 }
 

@@ -7,6 +7,7 @@
 
 #include "tools/command_line.h"
 #include "tools/runner.h"
+#include "tools/series.h"
 #include "tools/timing.h"
 
 namespace weft::tools {
@@ -34,6 +35,7 @@ class RunCommand {
 
   std::string model_;
   CallFlags flags_;
+  Series series_;
   bool wants_cuda_ = false;
   bool wants_info_ = false;
   std::vector<std::string> outputs_;

@@ -10,6 +10,7 @@
 #include "tools/values/compare.h"
 #include "tools/values/named_value.h"
 #include "vm/executable.h"
+#include "vm/state.h"
 
 namespace weft::tools {
 
@@ -18,6 +19,7 @@ struct Runner {
   vm::Signature signature;
   std::function<std::vector<HostValue>(const Feed&, std::vector<vm::LaunchRecord>* profile)> call;
   bool is_on_cpu = true;
+  vm::State::Callee call_in_order;  // Only for compiled code.
 };
 
 // The flags of every tool that calls a model.

@@ -84,6 +84,9 @@ Signature ToSignature(const proto::Function& function) {
       .default_names = {function.default_names().begin(), function.default_names().end()}};
   for (const proto::Port& port : function.inputs()) signature.inputs.push_back(ToPort(port));
   for (const proto::Port& port : function.outputs()) signature.outputs.push_back(ToPort(port));
+  for (const proto::Growth& growth : function.growths()) {
+    signature.growths.push_back({growth.input(), growth.output(), growth.axis()});
+  }
   return signature;
 }
 

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "base/interruption.h"
 #include "base/tensor.h"
+#include "vm/carry.h"
 
 namespace weft::vm {
 
@@ -32,12 +33,20 @@ struct Port {
   std::string TypeString() const;  // "f32[batch,3]"
 };
 
+// An output that is an input with more entries along one axis. A State appends to it in place.
+struct Growth {
+  int input = 0;
+  int output = 0;
+  int axis = 0;
+};
+
 struct Signature {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   // Inputs whose defaults were compiled in as constants.
   std::vector<std::string> default_names;
+  std::vector<Growth> growths;
 };
 
 // One kernel launch of a profiled call.
@@ -62,6 +71,7 @@ struct CallOptions {
   // Leaves tensors of numbers on the target's GPU. Inputs may be there in any case.
   bool results_on_device = false;
   StopConditions stop;
+  std::span<Carry> carries;  // For State. A call that succeeds updates them.
 };
 
 // A loaded .weftx. It is immutable, and calls may run at the same time.
@@ -88,7 +98,10 @@ class Executable {
 absl::StatusOr<const Signature*> FindSignature(const Executable& executable,
                                                const std::string& function);
 
-// Puts named inputs in the signature's order. Optional ones may be left out.
+// Puts named inputs in the signature's order, with None for those that are left out.
+absl::StatusOr<std::vector<HostValue>> PlaceInputs(const Signature& signature,
+                                                   const std::map<std::string, HostValue>& inputs);
+// The same, and checks them. Optional ones may be left out.
 absl::StatusOr<std::vector<HostValue>> OrderInputs(const Signature& signature,
                                                    const std::map<std::string, HostValue>& inputs);
 

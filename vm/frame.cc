@@ -59,18 +59,66 @@ class BytecodeFrame final : public Frame {
     profile_ = options.profile;
     stop_ = &options.stop;
     if (profile_ != nullptr) start_ = Clock::now();
+    carries_ = options.carries;
+    carry_of_output_.assign(function_.results_size(), nullptr);
+    for (Carry& carry : carries_) carry_of_output_[carry.output] = &carry;
     std::vector<HostValue> results =
         RunInstructions(inputs, options.results_on_device && !traits_.is_host());
-    for (HostValue& result : results) {
-      if (auto* tensor = std::get_if<Tensor>(&result)) MakeUnshared(*tensor);
-      if (auto* sequence = std::get_if<Sequence>(&result)) {
+    for (int i = 0; i < std::ssize(results); ++i) {
+      if (auto* tensor = std::get_if<Tensor>(&results[i]);
+          tensor && !StaysPut(i, *tensor, inputs)) {
+        MakeUnshared(*tensor);
+      }
+      if (auto* sequence = std::get_if<Sequence>(&results[i])) {
         for (Tensor& element : sequence->elements) MakeUnshared(element);
       }
     }
+    UpdateCarries(results);
     return results;
   }
 
  private:
+  // Whether the result `output` is carried, in the memory that it had after the call before.
+  bool StaysPut(int output, const Tensor& result, std::span<const HostValue> inputs) const {
+    const Carry* carry = carry_of_output_[output];
+    if (carry == nullptr || !carry->is_own) return false;
+    const auto* input = std::get_if<Tensor>(&inputs[carry->input]);
+    return input != nullptr && input->data() == result.data();
+  }
+
+  // Null unless the growth's output is carried to its own input.
+  Carry* CarryOf(const proto::Growth& growth) const {
+    Carry* carry = carry_of_output_[growth.output()];
+    return carry != nullptr && carry->input == growth.input() ? carry : nullptr;
+  }
+
+  void TakeCarries(std::span<const HostValue> inputs) {
+    for (const proto::Growth& growth : function_.growths()) {
+      const Carry* carry = CarryOf(growth);
+      registers_[growth.spare_register()] = carry != nullptr ? carry->spare : -1;
+    }
+    // The room may come from another variant of the model, which knew a growth that this does not.
+    for (const Carry& carry : carries_) {
+      const auto takes_room = [&](const proto::Growth& growth) {
+        return CarryOf(growth) == &carry;
+      };
+      if (carry.spare == 0 || std::ranges::any_of(function_.growths(), takes_room)) continue;
+      cells_[carry.input] = {.owned = carry.DenseCopy(inputs[carry.input])};
+    }
+  }
+
+  void UpdateCarries(std::vector<HostValue>& results) {
+    for (Carry& carry : carries_) carry = {carry.input, carry.output, /*is_own=*/true};
+    for (const proto::Growth& growth : function_.growths()) {
+      Carry* carry = CarryOf(growth);
+      if (carry == nullptr) continue;
+      carry->axis = growth.axis();
+      carry->spare = registers_[growth.new_spare_register()];
+      auto& result = std::get<Tensor>(results[carry->output]);
+      result = Lengthened(result, carry->axis, -carry->spare);
+    }
+  }
+
   // Copies what an input, a constant or another result also holds.
   void MakeUnshared(Tensor& tensor) {
     if (tensor.storage().use_count() == 1) return;
@@ -109,10 +157,13 @@ class BytecodeFrame final : public Frame {
     try {
       shares_memory_ |= results_on_device;
       TakeInputs(inputs);
+      TakeCarries(inputs);
       for (next_ = 0; next_ < function_.instructions_size();) {
         Dispatch(function_.instructions(next_++));
       }
-      std::vector<HostValue> results = TakeValues(function_.results(), results_on_device);
+      std::vector<HostValue> results = TakeValues(function_.results(), [&](int i) {
+        return results_on_device || (carry_of_output_[i] != nullptr && !traits_.is_host());
+      });
       // Even if no result came from the device, a failure there belongs to this call.
       stream_->Synchronize();
       return results;
@@ -213,8 +264,13 @@ class BytecodeFrame final : public Frame {
   }
 
   void Execute(const proto::Allocate& allocate) {
+    const auto dtype = static_cast<DType>(allocate.dtype());
+    const bool reuses =
+        allocate.reuses_register() != 0 && registers_[allocate.reuses_register()] != 0;
     Tensor tensor =
-        stream_->Allocate(static_cast<DType>(allocate.dtype()), Values(allocate.shape_registers()));
+        reuses ? Tensor(dtype, Values(allocate.shape_registers()),
+                        cells_[allocate.reused_cell()].tensor()->storage(), traits_.residence)
+               : stream_->Allocate(dtype, Values(allocate.shape_registers()));
     cells_[allocate.cell()] =
         traits_.is_host() ? Cell{.owned = std::move(tensor)} : Cell{.on_device = std::move(tensor)};
   }
@@ -289,7 +345,7 @@ class BytecodeFrame final : public Frame {
   }
 
   void Execute(const proto::CallBuiltin& call) {
-    std::vector<HostValue> arguments = TakeValues(call.arguments(), /*on_device=*/false);
+    std::vector<HostValue> arguments = TakeValues(call.arguments(), [](int) { return false; });
     std::vector<HostValue> results = WithContext(call.location(), [&] {
       return FindBuiltin(call.name())(arguments, loaded_.builtin_state);
     });
@@ -327,13 +383,15 @@ class BytecodeFrame final : public Frame {
     return true;
   }
 
-  // On the host, or `on_device` if they are tensors of numbers.
+  // On the host, except the tensors of numbers whose places satisfy `stays_on_device`.
   std::vector<HostValue> TakeValues(
-      const google::protobuf::RepeatedPtrField<proto::Operand>& operands, bool on_device) {
+      const google::protobuf::RepeatedPtrField<proto::Operand>& operands,
+      const auto& stays_on_device) {
     std::vector<HostValue> values;
     values.reserve(operands.size());
     bool must_wait = false;
     for (const proto::Operand& operand : operands) {
+      const bool on_device = stays_on_device(static_cast<int>(values.size()));
       if (operand.cell() >= 0 && !on_device) must_wait |= StartDownload(cells_[operand.cell()]);
       Cell cell = Take(operand);
       if (on_device && cell.tensor() != nullptr && cell.tensor()->dtype() != DType::kString) {
@@ -363,6 +421,8 @@ class BytecodeFrame final : public Frame {
   std::vector<int64_t> gathered_;
   std::vector<Cell> cells_;
   std::vector<Cell> in_transit_;
+  std::span<Carry> carries_;
+  std::vector<Carry*> carry_of_output_;
   int next_ = 0;
   std::vector<LaunchRecord>* profile_ = nullptr;
   const StopConditions* stop_ = nullptr;

@@ -34,7 +34,7 @@ class Frame {
   static std::unique_ptr<Frame> Create(const LoadedProgram& loaded, int function);
   virtual ~Frame() = default;
 
-  // `inputs` have passed CheckInputs. The results share no memory with anything.
+  // `inputs` have passed CheckInputs. Only a carried result shares memory with anything.
   virtual std::vector<HostValue> Run(std::span<const HostValue> inputs,
                                      const CallOptions& options) = 0;
 };

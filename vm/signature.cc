@@ -94,7 +94,7 @@ absl::StatusOr<const Signature*> FindSignature(const Executable& executable,
   return Catch([&] { return &signatures[FunctionIndex(signatures, function)]; });
 }
 
-absl::StatusOr<std::vector<HostValue>> OrderInputs(const Signature& signature,
+absl::StatusOr<std::vector<HostValue>> PlaceInputs(const Signature& signature,
                                                    const std::map<std::string, HostValue>& inputs) {
   return Catch([&] {
     std::vector<HostValue> ordered(signature.inputs.size());
@@ -109,6 +109,14 @@ absl::StatusOr<std::vector<HostValue>> OrderInputs(const Signature& signature,
         Fail("there is no input '", name, "'; the model takes ", ListNames(signature.inputs));
       }
     }
+    return ordered;
+  });
+}
+
+absl::StatusOr<std::vector<HostValue>> OrderInputs(const Signature& signature,
+                                                   const std::map<std::string, HostValue>& inputs) {
+  return Catch([&] {
+    std::vector<HostValue> ordered = OrFail(PlaceInputs(signature, inputs));
     CheckInputs(signature, ordered);
     return ordered;
   });

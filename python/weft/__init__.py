@@ -2,7 +2,7 @@
 
 from weft._custom import register_function, register_operator
 from weft._errors import Cancelled, Error, InvalidArgument, ResourceExhausted, Unsupported
-from weft._native import GpuTensor, __version__
+from weft._native import GpuTensor, State, __version__
 from weft._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -31,6 +31,7 @@ __all__ = [
     "ResourceExhausted",
     "RunOptions",
     "SessionOptions",
+    "State",
     "Unsupported",
     "disable_telemetry_events",
     "enable_telemetry_events",

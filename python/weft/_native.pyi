@@ -48,10 +48,7 @@ class GpuTensor:
     def __dlpack__(self, **options: Any) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
-class Session:
-    # Each call appends its start time and its launches, unless this is None.
-    _profile: list[tuple[int, list[_Launch]]] | None
-
+class _Callable:
     def run(
         self,
         output_names: Iterable[str] | None,
@@ -64,6 +61,18 @@ class Session:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]: ...
+
+class State(_Callable):
+    """A series of calls, in which some outputs are the next call's inputs."""
+
+    def read(self, output_name: str) -> Any: ...
+    def reset(self) -> None: ...
+
+class Session(_Callable):
+    # Each call appends its start time and its launches, unless this is None.
+    _profile: list[tuple[int, list[_Launch]]] | None
+
+    def new_state(self, bindings: Mapping[str, str]) -> State: ...
     @property
     def target(self) -> str: ...
     def _load(

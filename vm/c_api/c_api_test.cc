@@ -137,6 +137,39 @@ TEST_F(CApiTest, ThreadsShareAModelButNotErrors) {
   }
 }
 
+TEST(CApiStateTest, KeepsACacheBetweenCallsThatSucceed) {
+  weft_model* model = nullptr;
+  ASSERT_EQ(weft_load_file("vm/c_api/history.weftx", nullptr, &model), WEFT_OK);
+  weft_state* state = nullptr;
+  const weft_binding wrong = {"present", "absent"};
+  ExpectFailure(weft_state_create(model, &wrong, 1, &state), WEFT_INVALID_ARGUMENT, "'absent'");
+  const weft_binding binding = {"present", "past"};
+  ASSERT_EQ(weft_state_create(model, &binding, 1, &state), WEFT_OK);
+
+  std::vector<float> sums;
+  const auto run = [&](std::vector<float> x) {
+    const weft_tensor inputs[2] = {Pairs(x)};
+    weft_tensor outputs[2] = {Buffer(sums)};
+    return weft_state_run(state, inputs, 2, outputs, 2, nullptr, nullptr);
+  };
+  EXPECT_EQ(run({9, 9}), WEFT_BUFFER_TOO_SMALL);
+  sums.resize(2);
+  ASSERT_EQ(run({1, 2}), WEFT_OK);
+  ASSERT_EQ(run({3, 4, 5, 6}), WEFT_OK);
+  EXPECT_THAT(sums, ElementsAre(9, 12));
+
+  std::vector<float> cache(6);
+  weft_tensor copy = Buffer(cache);
+  ASSERT_EQ(weft_state_read(state, 1, &copy), WEFT_OK);
+  EXPECT_THAT(cache, ElementsAre(1, 2, 3, 4, 5, 6));
+  ExpectFailure(weft_state_read(state, 0, &copy), WEFT_INVALID_ARGUMENT, "'sums' is not bound");
+  ASSERT_EQ(weft_state_reset(state), WEFT_OK);
+  ASSERT_EQ(run({7, 8}), WEFT_OK);
+  EXPECT_THAT(sums, ElementsAre(7, 8));
+  weft_state_free(state);
+  weft_free(model);
+}
+
 TEST(CApiLoadTest, LoadsBytesAndExplainsFailures) {
   const std::string bytes = weft::ReadFile(kModel);
   weft_model* model = nullptr;

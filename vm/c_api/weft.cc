@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 #include "base/status.h"
 #include "base/tensor.h"
 #include "vm/executable.h"
+#include "vm/state.h"
 
 struct weft_model {
   std::unique_ptr<weft::vm::Executable> executable;
@@ -20,6 +22,11 @@ struct weft_model {
   std::deque<std::vector<int64_t>> shapes;  // The ports point into these.
   std::vector<weft_port> inputs;
   std::vector<weft_port> outputs;
+};
+
+struct weft_state {
+  const weft_model& model;
+  std::unique_ptr<weft::vm::State> state;
 };
 
 namespace weft::vm {
@@ -123,24 +130,29 @@ void RequireTensors(const weft_tensor* tensors, size_t count, const std::vector<
   if (count > 0) RequireNonNull(tensors, what);
 }
 
-std::vector<HostValue> Call(const weft_model& model, std::span<const weft_tensor> inputs) {
-  std::vector<HostValue> values;
-  values.reserve(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
+// Those that are to come from `state` are None.
+std::vector<HostValue> ViewInputs(const weft_model& model, const weft_tensor* inputs, size_t count,
+                                  const State* state = nullptr) {
+  RequireTensors(inputs, count, model.inputs, "inputs");
+  std::vector<HostValue> values(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (state != nullptr && inputs[i].type == 0 && state->BindsInput(static_cast<int>(i))) continue;
     try {
-      values.emplace_back(View(inputs[i]));
+      values[i] = View(inputs[i]);
     } catch (const Error& error) {
       FailAs(error.kind(), "input '", model.inputs[i].name, "': ", error.what());
     }
   }
-  return OrFail(model.executable->Call(values, model.call));
+  return values;
 }
 
-// Fails with kOutOfRange if a buffer is too small, and cannot be replaced.
-absl::Status Deliver(const weft_model& model, const std::vector<HostValue>& results,
-                     std::span<weft_tensor> outputs, weft_allocator allocate, void* context) {
+// Passes over the results that are None. Fails with kOutOfRange if a buffer is too small, and
+// cannot be replaced.
+absl::Status Deliver(std::span<const weft_port> ports, std::span<const HostValue> results,
+                     weft_tensor* outputs, weft_allocator allocate, void* context) {
   absl::Status status;
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (std::holds_alternative<None>(results[i])) continue;
     const auto& result = std::get<Tensor>(results[i]);
     weft_tensor& output = outputs[i];
     output.type = static_cast<int32_t>(result.dtype());
@@ -150,7 +162,7 @@ absl::Status Deliver(const weft_model& model, const std::vector<HostValue>& resu
     const size_t available = output.data == nullptr ? 0 : output.size;
     if (needed <= available) continue;
     const std::string need =
-        absl::StrCat("output '", model.outputs[i].name, "' takes ", needed, " bytes, but ");
+        absl::StrCat("output '", ports[i].name, "' takes ", needed, " bytes, but ");
     if (allocate == nullptr) {
       status.Update(absl::OutOfRangeError(absl::StrCat(need, "its buffer has ", available)));
     } else if (void* data = allocate(context, i, needed)) {
@@ -160,10 +172,20 @@ absl::Status Deliver(const weft_model& model, const std::vector<HostValue>& resu
       status.Update(absl::ResourceExhaustedError(need + "the allocator gave none"));
     }
   }
-  for (size_t i = 0; status.ok() && i < outputs.size(); ++i) {
-    std::ranges::copy(std::get<Tensor>(results[i]).bytes(), static_cast<char*>(outputs[i].data));
+  for (size_t i = 0; status.ok() && i < results.size(); ++i) {
+    if (const auto* result = std::get_if<Tensor>(&results[i])) {
+      std::ranges::copy(result->bytes(), static_cast<char*>(outputs[i].data));
+    }
   }
   return status;
+}
+
+// `body` throws Error, or returns a status that no Error stands for.
+template <typename Body>
+weft_status ReportEither(const Body& body) {
+  absl::Status returned;
+  const absl::Status thrown = Catch([&] { returned = body(); });
+  return Report(thrown.ok() ? returned : thrown);
 }
 
 }  // namespace
@@ -221,13 +243,67 @@ weft_status weft_run(const weft_model* model, const weft_tensor* inputs, size_t 
 weft_status weft_run_with_allocator(const weft_model* model, const weft_tensor* inputs,
                                     size_t input_count, weft_tensor* outputs, size_t output_count,
                                     weft_allocator allocate, void* context) {
-  absl::Status delivery;
-  const absl::Status call = weft::Catch([&] {
+  return vm::ReportEither([&] {
     vm::RequireNonNull(model, "model");
-    vm::RequireTensors(inputs, input_count, model->inputs, "inputs");
+    const std::vector<weft::HostValue> values = vm::ViewInputs(*model, inputs, input_count);
     vm::RequireTensors(outputs, output_count, model->outputs, "outputs");
-    delivery = vm::Deliver(*model, vm::Call(*model, {inputs, input_count}), {outputs, output_count},
-                           allocate, context);
+    return vm::Deliver(model->outputs, weft::OrFail(model->executable->Call(values, model->call)),
+                       outputs, allocate, context);
   });
-  return vm::Report(call.ok() ? delivery : call);
+}
+
+weft_status weft_state_create(const weft_model* model, const weft_binding* bindings, size_t count,
+                              weft_state** state) {
+  return vm::Report(weft::Catch([&] {
+    vm::RequireNonNull(state, "state");
+    *state = nullptr;
+    vm::RequireNonNull(model, "model");
+    if (count > 0) vm::RequireNonNull(bindings, "bindings");
+    std::vector<vm::Binding> names;
+    for (const auto& [output, input] : std::span(bindings, count)) {
+      vm::RequireNonNull(output, "a binding's output");
+      vm::RequireNonNull(input, "a binding's input");
+      names.push_back({output, input});
+    }
+    const vm::Executable& executable = *model->executable;
+    const vm::Signature& signature =
+        *weft::OrFail(vm::FindSignature(executable, model->call.function));
+    const auto call = std::bind_front(&vm::Executable::Call, &executable);
+    *state = new weft_state{*model, weft::OrFail(vm::State::Create(signature, call, names))};
+  }));
+}
+
+void weft_state_free(weft_state* state) { delete state; }
+
+weft_status weft_state_run(weft_state* state, const weft_tensor* inputs, size_t input_count,
+                           weft_tensor* outputs, size_t output_count, weft_allocator allocate,
+                           void* context) {
+  return vm::ReportEither([&] {
+    vm::RequireNonNull(state, "state");
+    const weft_model& model = state->model;
+    auto values = vm::ViewInputs(model, inputs, input_count, state->state.get());
+    vm::RequireTensors(outputs, output_count, model.outputs, "outputs");
+    const auto deliver = [&](const std::vector<weft::HostValue>& results) {
+      return vm::Deliver(model.outputs, results, outputs, allocate, context);
+    };
+    return state->state->Call(std::move(values), model.call, deliver).status();
+  });
+}
+
+weft_status weft_state_read(weft_state* state, size_t index, weft_tensor* output) {
+  return vm::ReportEither([&] {
+    vm::RequireNonNull(state, "state");
+    vm::RequireNonNull(output, "output");
+    const std::span ports = state->model.outputs;
+    if (index >= ports.size()) weft::Fail("there is no output ", index);
+    const weft::HostValue value = weft::OrFail(state->state->Read(static_cast<int>(index)));
+    return vm::Deliver(ports.subspan(index), {&value, 1}, output, nullptr, nullptr);
+  });
+}
+
+weft_status weft_state_reset(weft_state* state) {
+  return vm::ReportEither([&] {
+    vm::RequireNonNull(state, "state");
+    return state->state->Reset();
+  });
 }

@@ -108,6 +108,34 @@ weft_status weft_run_with_allocator(const weft_model* model, const weft_tensor* 
                                     size_t input_count, weft_tensor* outputs, size_t output_count,
                                     weft_allocator allocate, void* context);
 
+// A series of calls on one model, in which some outputs of each are inputs of the next. Those stay
+// inside, and a cache that grows is appended to in place. It serves one call at a time.
+typedef struct weft_state weft_state;
+
+// Each name may have one `*`, which stands for the same text in both.
+typedef struct weft_binding {
+  const char* output;
+  const char* input;
+} weft_binding;
+
+// Sets `*state`, to NULL on failure. `model` must outlive it.
+weft_status weft_state_create(const weft_model* model, const weft_binding* bindings, size_t count,
+                              weft_state** state);
+void weft_state_free(weft_state* state);  // Accepts NULL.
+
+// As weft_run_with_allocator; `allocate` may be NULL. The arrays still have a place for each port.
+// A bound input whose `type` is 0 comes from the state, and a bound output is left alone. After any
+// failure, the state is as it was.
+weft_status weft_state_run(weft_state* state, const weft_tensor* inputs, size_t input_count,
+                           weft_tensor* outputs, size_t output_count, weft_allocator allocate,
+                           void* context);
+
+// Copies what the last call gave for the bound output `index`, by the rules of weft_run.
+weft_status weft_state_read(weft_state* state, size_t index, weft_tensor* output);
+
+// Forgets all calls.
+weft_status weft_state_reset(weft_state* state);
+
 // NOLINTEND(modernize-use-using)
 
 #ifdef __cplusplus
