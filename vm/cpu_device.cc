@@ -39,7 +39,9 @@ class CpuStream final : public Stream {
       kernel(arguments, first, end, ToPointer(scratch_address_ + thread * scratch_stride_),
              errors_[thread].words);
     };
-    if (launch.operations < kMinParallelOperations) {
+    if (launch.scratch != nullptr) {
+      kernel(launch.arguments.data(), 0, launch.tasks, launch.scratch, errors_[0].words);
+    } else if (launch.operations < kMinParallelOperations) {
       run(0, 0, launch.tasks);
     } else {
       pool_.Run(launch.tasks, run);

@@ -27,6 +27,7 @@ struct KernelLaunch {
   int check_site = -1;  // Negative if it checks nothing.
   // The sizes in bytes of the first arguments, if the device checks bounds.
   std::span<const int64_t> buffer_sizes;
+  void* scratch = nullptr;  // If given, a CPU runs all tasks on one thread, with this memory.
 };
 
 // A kernel's failed check.

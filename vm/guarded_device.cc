@@ -39,18 +39,17 @@ std::vector<Range> RangesOf(const KernelLaunch& launch) {
   return ranges;
 }
 
-std::shared_ptr<void> GuardedCopy(const Range& range, bool at_end) {
+std::shared_ptr<void> GuardedBytes(int64_t bytes, bool at_end) {
   static const int64_t kPage = sysconf(_SC_PAGESIZE);
-  const int64_t room = RoundUp(range.bytes, kPage);
+  const int64_t room = RoundUp(bytes, kPage);
   const int64_t mapped = room + 2 * kPage;
   void* mapping = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   char* start = static_cast<char*>(mapping) + kPage;
-  const std::shared_ptr<char> copy(at_end ? start + room - range.bytes : start,
-                                   [mapping, mapped](char*) { munmap(mapping, mapped); });
+  const std::shared_ptr<char> memory(at_end ? start + room - bytes : start,
+                                     [mapping, mapped](char*) { munmap(mapping, mapped); });
   if (mprotect(start, room, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
-  std::copy_n(ToPointer<char>(range.address), range.bytes, copy.get());
-  return copy;
+  return memory;
 }
 
 class GuardedStream final : public Stream {
@@ -69,7 +68,11 @@ class GuardedStream final : public Stream {
 
   void Launch(const KernelLaunch& launch) override {
     const std::vector<Range> ranges = RangesOf(launch);
-    LaunchOnCopies(launch, ranges, /*at_end=*/false);
+    const int64_t scratch_bytes = RoundUp(launch.scratch_bytes, kCacheLine);
+    const std::shared_ptr<void> scratch = GuardedBytes(scratch_bytes, /*at_end=*/true);
+    KernelLaunch trial = launch;
+    trial.scratch = scratch.get();
+    LaunchOnCopies(trial, ranges, /*at_end=*/false);
     const auto copies = LaunchOnCopies(launch, ranges, /*at_end=*/true);
     for (size_t i = 0; i < ranges.size(); ++i) {
       // What a kernel only reads may be read-only, or shared with other calls.
@@ -86,7 +89,9 @@ class GuardedStream final : public Stream {
     std::vector<int64_t> arguments(launch.arguments.begin(), launch.arguments.end());
     std::vector<std::shared_ptr<void>> copies;
     for (const Range& range : ranges) {
-      copies.push_back(GuardedCopy(range, at_end));
+      copies.push_back(GuardedBytes(range.bytes, at_end));
+      std::copy_n(ToPointer<char>(range.address), range.bytes,
+                  static_cast<char*>(copies.back().get()));
       for (const size_t i : range.arguments) {
         arguments[i] += ToAddress(copies.back().get()) - range.address;
       }

@@ -8,7 +8,8 @@
 namespace weft::vm {
 
 // Runs each kernel of a CPU device on copies of its buffers that lie against inaccessible pages,
-// once with their starts and once with their ends. A stray read or write is then a crash.
+// once with their starts and once with their ends. The end of its scratch is guarded too. A stray
+// read or write is then a crash.
 std::unique_ptr<Device> WithGuardPages(std::unique_ptr<Device> device);
 
 }  // namespace weft::vm

@@ -41,5 +41,17 @@ TEST(GuardedDeviceDeathTest, StopsAMissByOneElement) {
   EXPECT_DEATH(Launch(4, 0, 3), "");
 }
 
+TEST(GuardedDeviceDeathTest, StopsAWritePastTheScratch) {
+  const auto write = [](int64_t position) {
+    const HostEntryPoint kernel = [](int64_t* arguments, int64_t, int64_t, void* scratch,
+                                     int64_t*) { static_cast<char*>(scratch)[arguments[0]] = 1; };
+    WithGuardPages(MakeCpuDevice({kernel}, nullptr, 1))
+        ->NewStream()
+        ->Launch({.arguments = {&position, 1}, .tasks = 1, .scratch_bytes = 128});
+  };
+  write(127);
+  EXPECT_DEATH(write(128), "");
+}
+
 }  // namespace
 }  // namespace weft::vm
