@@ -131,20 +131,28 @@ TensorType ParseTensorType(std::string_view text) {
 
 Tensor ParseElements(const TensorType& type, std::string_view text) {
   const std::vector<std::string_view> tokens = Tokenize(text);
-  Tensor tensor = Tensor::Zeros(type.dtype, type.shape);
-  if (tokens.empty()) return tensor;
-  const bool splat = tokens.size() == 1;
-  if (!splat && std::ssize(tokens) != tensor.size()) {
-    Fail(tensor.TypeString(), " needs ", tensor.size(), " elements, not ", tokens.size());
+  // Mistakes are found first, since the type may ask for much memory.
+  const Tensor layout(type.dtype, type.shape, nullptr);
+  CheckedByteSize(type.dtype, type.shape);
+  if (tokens.size() > 1 && std::ssize(tokens) != layout.size()) {
+    Fail(layout.TypeString(), " needs ", layout.size(), " elements, not ", tokens.size());
   }
-  for (int64_t i = 0; i < std::ssize(tokens); ++i) {
-    const int64_t end = splat ? tensor.size() : i + 1;
+  std::vector<std::string> strings;
+  std::vector<Scalar> numbers;
+  for (const std::string_view token : tokens) {
     if (type.dtype == DType::kString) {
-      std::string* strings = tensor.data<std::string>();
-      std::fill(strings + i, strings + end, ParseString(tokens[i]));
+      strings.push_back(ParseString(token));
     } else {
-      const Scalar value = ParseNumber(type.dtype, tokens[i]);
-      for (int64_t offset = i; offset < end; ++offset) tensor.Set(offset, value);
+      numbers.push_back(ParseNumber(type.dtype, token));
+    }
+  }
+  Tensor tensor = Tensor::Zeros(type.dtype, type.shape);
+  for (int64_t i = 0; i < tensor.size() && !tokens.empty(); ++i) {
+    const int64_t source = tokens.size() == 1 ? 0 : i;
+    if (type.dtype == DType::kString) {
+      tensor.data<std::string>()[i] = strings[source];
+    } else {
+      tensor.Set(i, numbers[source]);
     }
   }
   return tensor;
