@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_join.h"
 #include "base/error.h"
@@ -23,28 +26,49 @@ struct Campaign {
   bool shuffles_passes = false;
 };
 
-// Returns whether the model of this seed passes.
-bool TrySeed(int64_t seed, const Campaign& campaign, const SessionOptions& options) {
-  TestCase test = WithContext(absl::StrCat("seed ", seed), [&] {
-    return Generate(seed, static_cast<int>(campaign.most_calls));
-  });
-  const Names passes = campaign.shuffles_passes ? RandomPasses(seed) : Names();
-  std::optional<std::string> failure = FindFailure(test, options, passes);
-  if (failure) {
-    test = Shrink(test, [&](const TestCase& candidate) {
-      const std::optional<std::string> again = FindFailure(candidate, options, passes);
-      if (again) failure = again;
-      return again.has_value();
-    });
-    std::string operators;
-    for (const Call& call : test.calls) absl::StrAppend(&operators, " ", call.op);
-    if (!passes.empty()) operators += ", after --passes=" + absl::StrJoin(passes, ",");
-    tools::PrintText(absl::StrCat("FAIL seed ", seed, ",", operators, ": ", *failure, "\n"));
-  }
-  if (!campaign.folder.empty() && (failure || campaign.keeps_all)) {
+// A process for each model would spend a good part of its time starting LLVM.
+constexpr int64_t kModelsPerProcess = 25;
+
+void Keep(const TestCase& test, int64_t seed, const Campaign& campaign) {
+  if (!campaign.folder.empty())
     WriteCaseFolder(test, absl::StrCat(campaign.folder, "/seed_", seed));
+}
+
+void ShrinkAndReport(const Trial& trial, int64_t seed, std::string message,
+                     const Campaign& campaign, const SessionOptions& options) {
+  const Names& passes = trial.first_passes;
+  const TestCase test = Shrink(trial.test, [&](const TestCase& candidate) {
+    const std::optional<std::string> again = FindFailure({candidate, passes}, options);
+    if (again) message = *again;
+    return again.has_value();
+  });
+  std::string operators;
+  for (const Call& call : NodesOf(test)) absl::StrAppend(&operators, " ", call.op);
+  if (!passes.empty()) operators += ", after --passes=" + absl::StrJoin(passes, ",");
+  tools::PrintText(absl::StrCat("FAIL seed ", seed, ",", operators, ": ", message, "\n"));
+  Keep(test, seed, campaign);
+}
+
+// Returns how many of the models fail.
+int64_t TrySeeds(int64_t first, int64_t count, const Campaign& campaign,
+                 const SessionOptions& options) {
+  std::vector<Trial> trials;
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    trials.push_back(
+        {WithContext(absl::StrCat("seed ", seed),
+                     [&] { return Generate(seed, static_cast<int>(campaign.most_calls)); }),
+         campaign.shuffles_passes ? RandomPasses(seed) : Names()});
+    if (campaign.keeps_all) Keep(trials.back().test, seed, campaign);
   }
-  return !failure;
+  int64_t failed = 0;
+  for (size_t next = 0; next < trials.size(); ++next, ++failed) {
+    const auto failure = FindFirstFailure(std::span(trials).subspan(next), options);
+    if (!failure) break;
+    next += failure->position;
+    ShrinkAndReport(trials[next], first + static_cast<int64_t>(next), failure->message, campaign,
+                    options);
+  }
+  return failed;
 }
 
 }  // namespace
@@ -79,16 +103,16 @@ int main(int argc, char** argv) {
   flags.AddCompilerFlags(command_line);
   return command_line.Run(argc, argv, [&] {
     if (campaign.keeps_all) tools::Require(campaign.folder, "-o DIR for --keep-all");
-    const weft::SessionOptions options{.compile = flags.compile(),
-                                       .load = {static_cast<int>(campaign.threads)}};
-    int64_t passed = 0;
-    for (int64_t i = 0; i < campaign.count; ++i) {
-      tools::ShowProgress(
-          absl::StrCat("[", i + 1, "/", campaign.count, "] ", i - passed, " failed"));
-      passed += TrySeed(campaign.first_seed + i, campaign, options);
+    const weft::SessionOptions options{
+        .compile = flags.compile(),
+        .load = {.threads = static_cast<int>(campaign.threads), .guard_pages = true}};
+    int64_t failed = 0;
+    for (int64_t done = 0; done < campaign.count; done += weft::fuzz::kModelsPerProcess) {
+      tools::ShowProgress(absl::StrCat("[", done, "/", campaign.count, "] ", failed, " failed"));
+      const int64_t count = std::min(weft::fuzz::kModelsPerProcess, campaign.count - done);
+      failed += TrySeeds(campaign.first_seed + done, count, campaign, options);
     }
-    tools::PrintText(absl::StrCat(passed, " passed, ", campaign.count - passed, " failed\n"));
-    return passed == campaign.count ? tools::ExitStatus::kSuccess
-                                    : tools::ExitStatus::kResultsDiffer;
+    tools::PrintText(absl::StrCat(campaign.count - failed, " passed, ", failed, " failed\n"));
+    return failed == 0 ? tools::ExitStatus::kSuccess : tools::ExitStatus::kResultsDiffer;
   });
 }

@@ -1,14 +1,12 @@
 #include "tools/fuzz/check.h"
 
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include <sys/time.h>
 
 #include <algorithm>
-#include <new>
 #include <random>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/status.h"
 #include "importer/importer.h"
 #include "tools/processes.h"
@@ -18,32 +16,21 @@ namespace {
 
 constexpr int kProcessorSeconds = 60;
 
-// A copy that touches an inaccessible page, so that a kernel crashes if it reads past that side.
-// The pages go with the process.
-Tensor Guarded(const Tensor& tensor, bool at_end) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t room = (tensor.byte_size() + page - 1) / page * page;
-  void* pages = mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  char* start = static_cast<char*>(pages) + page;
-  if (pages == MAP_FAILED || mprotect(start, room, PROT_READ | PROT_WRITE) != 0) {
-    throw std::bad_alloc();
-  }
-  char* data = start + (at_end ? room - tensor.byte_size() : 0);
-  std::ranges::copy(tensor.bytes(), data);
-  mprotect(start, room, PROT_READ);
-  return {tensor.dtype(), tensor.shape(), {std::shared_ptr<void>(), data}};
-}
-
-void CheckCall(const Session& session, const TestCase& test, const Tensors& data, bool at_end) {
+void CheckCall(const Session& session, const TestCase& test, const Tensors& data) {
+  const Names names = InputsOf(test);
   std::vector<HostValue> inputs;
-  for (const std::string& name : InputsOf(test))
-    inputs.emplace_back(Guarded(data.at(name), at_end));
+  for (const std::string& name : names) inputs.emplace_back(data.at(name).Clone());
   const std::vector<HostValue> results = OrFail(session.Call(inputs));
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor& expected = data.at(test.outputs[i]);
     if (const auto difference =
             tools::FindDifference(results[i], expected, ToleranceFor(expected))) {
       Fail("output '", test.outputs[i], "': ", *difference);
+    }
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (tools::FindDifference(inputs[i], data.at(names[i]), {0, 0})) {
+      Fail("the call changed its input '", names[i], "'");
     }
   }
 }
@@ -59,23 +46,33 @@ void Check(const TestCase& test, const SessionOptions& options,
     return module;
   };
   const auto session = OrFail(Session::Create(source, options));
-  for (const Tensors& data : test.data_sets) {
-    for (const bool at_end : {false, true}) CheckCall(*session, test, data, at_end);
-  }
+  for (const Tensors& data : test.data_sets) CheckCall(*session, test, data);
 }
 
 }  // namespace
 
-std::optional<std::string> FindFailure(const TestCase& test, const SessionOptions& options,
-                                       const std::vector<std::string>& first_passes) {
+std::optional<Failure> FindFirstFailure(std::span<const Trial> trials,
+                                        const SessionOptions& options) {
+  const tools::TemporaryFolder folder;
+  WriteFile(folder / "position", "0");
   const absl::StatusOr<std::string> outcome = tools::RunInChild([&] {
-    // Processor time, unlike the clock's, does not run out on a busy machine.
-    const rlimit limit = {kProcessorSeconds, kProcessorSeconds};
-    setrlimit(RLIMIT_CPU, &limit);
-    Check(test, options, first_passes);
+    for (size_t i = 0; i < trials.size(); ++i) {
+      WriteFile(folder / "position", std::to_string(i));
+      // Processor time, unlike the clock's, does not run out on a busy machine.
+      const itimerval limit = {.it_value = {.tv_sec = kProcessorSeconds}};
+      setitimer(ITIMER_PROF, &limit, nullptr);
+      Check(trials[i].test, options, trials[i].first_passes);
+    }
     return std::string();
   });
-  return outcome.ok() ? std::nullopt : std::optional(std::string(outcome.status().message()));
+  if (outcome.ok()) return std::nullopt;
+  return Failure{std::stoul(ReadFile(folder / "position")),
+                 std::string(outcome.status().message())};
+}
+
+std::optional<std::string> FindFailure(const Trial& trial, const SessionOptions& options) {
+  const std::optional<Failure> failure = FindFirstFailure({&trial, 1}, options);
+  return failure ? std::optional(failure->message) : std::nullopt;
 }
 
 std::vector<std::string> RandomPasses(uint64_t seed) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,21 @@
 
 namespace weft::fuzz {
 
-// Compiles and runs the case in a child process, and describes the first wrong result, error,
-// crash or hang. `first_passes` run before the pipeline. The caller must have no other thread.
-std::optional<std::string> FindFailure(const TestCase& test, const SessionOptions& options,
-                                       const std::vector<std::string>& first_passes = {});
+struct Trial {
+  TestCase test;
+  std::vector<std::string> first_passes;  // They run before the pipeline.
+};
+
+struct Failure {
+  size_t position = 0;
+  std::string message;
+};
+
+// Compiles and runs the trials in one child process, up to the first wrong result, error, crash or
+// hang. The caller must have no other thread.
+std::optional<Failure> FindFirstFailure(std::span<const Trial> trials,
+                                        const SessionOptions& options);
+std::optional<std::string> FindFailure(const Trial& trial, const SessionOptions& options);
 
 // Any passes in any order, and sometimes none.
 std::vector<std::string> RandomPasses(uint64_t seed);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,9 +20,17 @@ int64_t ElementCount(const Ints& shape) {
 }
 
 bool Includes(Types types, DType dtype) {
-  if (IsFloat(dtype)) return types != Types::kInteger && types != Types::kBool;
-  if (IsInteger(dtype)) return types != Types::kFloat && types != Types::kBool;
-  return types == Types::kBool || types == Types::kAny;
+  if (types == Types::kAny) return true;
+  if (IsFloat(dtype)) return types == Types::kFloat || types == Types::kNumber;
+  if (IsInteger(dtype)) return types == Types::kInteger || types == Types::kNumber;
+  return types == (dtype == DType::kBool ? Types::kBool : Types::kString);
+}
+
+Names NamesOf(const std::vector<Operand>& operands) {
+  Names names;
+  for (const Operand& operand : operands) names.push_back(operand.name);
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  return names;
 }
 
 }  // namespace
@@ -66,14 +75,22 @@ DType Grower::Type(Types types) {
   using enum DType;
   if (Includes(types, kF32) && (types == Types::kFloat || Chance(0.75))) return float_type_;
   if (types == Types::kBool || (types == Types::kAny && Chance(0.2))) return kBool;
+  if (types == Types::kString || (types == Types::kAny && Chance(0.1))) return kString;
   return OneOf({kI64, kI64, kI32, kI32, kI8, kU8, kI16, kU16, kU32, kU64});
 }
 
 Tensor Grower::RandomTensor(DType dtype, const Ints& shape, bool with_specials) {
   if (ElementCount(shape) > kMostOperandElements) throw Refused();
   Tensor tensor = Tensor::Uninitialized(dtype, shape);
+  if (dtype == DType::kString) {
+    for (std::string& text : std::span(tensor.data<std::string>(), tensor.size())) {
+      text = OneOf({"", "a", "A", "b a", " Banana  bread ", "7", "-12"});
+    }
+    return tensor;
+  }
   const bool positive = Chance(0.2) || IsUnsigned(dtype) || dtype == DType::kBool;
-  const int64_t range = dtype == DType::kBool ? 1 : OneOf({4, 32, 100});  // A small one makes ties.
+  // A small range makes ties, and the largest fills a byte.
+  const int64_t range = dtype == DType::kBool ? 1 : OneOf({4, 32, 100, 255});
   for (int64_t i = 0; i < tensor.size(); ++i) {
     double value = static_cast<double>(Between(positive ? 0 : -range, range));
     if (IsFloat(dtype)) value *= 2.0 / static_cast<double>(range);
@@ -160,36 +177,69 @@ Operand Grower::Constant(const Ints& values) {
   return NewConstant(Tensor::FromInts(DType::kI64, {std::ssize(values)}, values));
 }
 
-Operand Grower::Indices(const Ints& shape, int64_t lowest, int64_t highest) {
+Operand Grower::Indices(const Ints& shape, int64_t lowest, int64_t highest, DType dtype) {
   if (ElementCount(shape) > kMostOperandElements) throw Refused();
   Ints values(ElementCount(shape));
   for (int64_t& value : values) value = Between(lowest, highest);
-  const Tensor indices = Tensor::FromInts(DType::kI64, shape, values);
+  const Tensor indices = Tensor::FromInts(dtype, shape, values);
   return Chance(0.5) ? NewConstant(indices) : Add("g", indices);
+}
+
+Operand Grower::Inexact(DType dtype, const Ints& shape, double lowest, double highest) {
+  constexpr int64_t kSteps = 100'003;
+  if (ElementCount(shape) > kMostOperandElements) throw Refused();
+  std::vector<double> values(ElementCount(shape));
+  for (double& value : values) {
+    value = std::lerp(lowest, highest, static_cast<double>(Between(1, kSteps)) / kSteps);
+  }
+  Operand numbers = Given(Tensor::FromDoubles(dtype, shape, values));
+  reference_.Blur(numbers.name);
+  return numbers;
+}
+
+Operand Grower::Private(const std::string& op, const std::vector<Operand>& inputs,
+                        const std::string& attributes) {
+  const std::string name = absl::StrCat("p", name_count_++);
+  private_calls_[name] = {op, attributes, NamesOf(inputs), {name}};
+  return {Tensor(), name};
+}
+
+void Grower::AdoptPrivateCalls(Call& call, const Names& inputs) {
+  for (const std::string& name : inputs) {
+    const auto entry = private_calls_.extract(name);
+    if (entry.empty()) continue;
+    const Names& read = entry.mapped().inputs;
+    AdoptPrivateCalls(call, read);
+    call.captures.insert(call.captures.end(), read.begin(), read.end());
+    call.private_calls.push_back(entry.mapped());
+  }
+}
+
+std::vector<Operand> Grower::EmitAll(const std::string& op, const std::vector<Operand>& inputs,
+                                     const std::string& attributes, int output_count,
+                                     const std::vector<Operand>& captures) {
+  Call call{op, attributes, NamesOf(inputs), {}, NamesOf(captures)};
+  AdoptPrivateCalls(call, call.inputs);
+  for (int i = 0; i < output_count; ++i) call.outputs.push_back(absl::StrCat("t", name_count_++));
+  if (!reference_.Evaluate(call, test_.constants)) throw Refused();
+  operands_.insert(operands_.end(), call.outputs.rbegin(), call.outputs.rend());
+  test_.calls.push_back(call);
+  std::vector<Operand> outputs;
+  for (const std::string& name : call.outputs) outputs.push_back(Get(name));
+  return outputs;
 }
 
 Operand Grower::Emit(const std::string& op, const std::vector<Operand>& inputs,
                      const std::string& attributes, int output_count,
                      const std::vector<Operand>& captures) {
-  Call call{op, attributes};
-  for (const Operand& input : inputs) call.inputs.push_back(input.name);
-  for (const Operand& capture : captures) call.captures.push_back(capture.name);
-  while (!call.inputs.empty() && call.inputs.back().empty()) call.inputs.pop_back();
-  for (int i = 0; i < output_count; ++i) call.outputs.push_back(absl::StrCat("t", name_count_++));
-  if (!reference_.Evaluate(call, test_.constants)) throw Refused();
-  operands_.insert(operands_.end(), call.outputs.rbegin(), call.outputs.rend());
-  test_.calls.push_back(call);
-  return Get(call.outputs[0]);
+  return EmitAll(op, inputs, attributes, output_count, captures)[0];
 }
 
 void Grower::TryOtherSizes() {
   std::map<int64_t, int64_t> sizes;
   for (const auto& [size, dynamic] : is_dynamic_)
     sizes[size] = dynamic && Chance(0.6) ? Extent() : size;
-  Reference other;
-  for (const auto& [name, value] : reference_.values()) {
-    if (!test_.dimension_names.contains(name) && !name.starts_with('t')) other.Define(name, value);
-  }
+  Reference other = reference_;
   for (const std::string& name : InputsOf(test_)) {
     if (!test_.dimension_names.contains(name)) continue;
     Ints shape = Get(name).shape();

@@ -24,7 +24,7 @@ struct Operand : Tensor {
   int64_t dim(int64_t axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
 };
 
-enum class Types { kFloat, kInteger, kNumber, kBool, kAny };
+enum class Types { kFloat, kInteger, kNumber, kBool, kString, kAny };
 
 // Grows a random graph call by call, knowing every value so far. Recipes build on this.
 class Grower {
@@ -61,12 +61,21 @@ class Grower {
   Operand Given(const Ints& values);
   Operand Number(DType dtype, double value);
   Operand Constant(const Ints& values);
-  Operand Indices(const Ints& shape, int64_t lowest, int64_t highest);
+  Operand Indices(const Ints& shape, int64_t lowest, int64_t highest, DType dtype = DType::kI64);
+  // Numbers that the reference takes to carry rounding errors, for an operator that rounds or
+  // compares what it computes from them.
+  Operand Inexact(DType dtype, const Ints& shape, double lowest, double highest);
 
+  std::vector<Operand> EmitAll(const std::string& op, const std::vector<Operand>& inputs,
+                               const std::string& attributes, int output_count,
+                               const std::vector<Operand>& captures = {});
   // Returns the first output.
   Operand Emit(const std::string& op, const std::vector<Operand>& inputs,
                const std::string& attributes = "", int output_count = 1,
                const std::vector<Operand>& captures = {});
+  // A result with only a name, for one later call to read. It becomes a part of that call.
+  Operand Private(const std::string& op, const std::vector<Operand>& inputs,
+                  const std::string& attributes = "");
 
   int call_count() const { return static_cast<int>(test_.calls.size()); }
   // Chooses the outputs, and adds calls with other sizes if those are valid too.
@@ -78,6 +87,7 @@ class Grower {
   Operand Add(const char* prefix, const Tensor& value);
   Operand NewInput(DType dtype, const Ints& shape);
   Operand NewConstant(const Tensor& value);
+  void AdoptPrivateCalls(Call& call, const Names& inputs);
   void TryOtherSizes();
 
   std::mt19937_64 generator_;
@@ -86,7 +96,8 @@ class Grower {
   DType float_type_;
   std::map<int64_t, bool> is_dynamic_;  // All input dimensions of one size go together.
   int name_count_ = 0;
-  Names operands_;  // Random inputs and results, oldest first.
+  Names operands_;                             // Random inputs and results, oldest first.
+  std::map<std::string, Call> private_calls_;  // By their results.
   TestCase test_;
   Reference reference_;
 };

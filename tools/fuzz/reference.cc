@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -27,6 +28,8 @@ constexpr std::string_view kExactOperators[] = {
     "Squeeze",   "Tile",           "TopK",     "Transpose",     "Trilu",
     "Unsqueeze", "Where"};
 
+bool RoundsOneWay(const Call& node) { return std::ranges::count(kExactOperators, node.op) > 0; }
+
 bool Accepted(const absl::Status& status, const std::string& model) {
   if (absl::IsInternal(status) || absl::IsUnknown(status)) {
     FailAs(Error::Kind::kInternal, status.message(), "\n", model);
@@ -44,6 +47,14 @@ bool IsClose(const Tensor& disturbed, const Tensor& exact) {
 
 void Reference::Define(const std::string& name, const Tensor& value) {
   for (Tensors& copy : copies_) copy[name] = value;
+}
+
+void Reference::Blur(const std::string& name) {
+  AddRoundingErrors(copies_[1].at(name), copies_[2].at(name), 4 * Magnitude(values().at(name)));
+}
+
+bool Reference::IsExact(const std::string& name) const {
+  return copies_[1].at(name).storage() == values().at(name).storage();
 }
 
 void Reference::AddRoundingErrors(Tensor& up, Tensor& down, double scale) {
@@ -64,17 +75,24 @@ void Reference::AddRoundingErrors(Tensor& up, Tensor& down, double scale) {
   }
 }
 
-bool Reference::Evaluate(const Call& call, const std::set<std::string>& constants) {
-  const TestCase alone{{call}, call.outputs, constants, {}, {values()}};
+bool Reference::Evaluate(const Call& call, std::set<std::string> constants) {
+  std::erase_if(constants, [&](const std::string& name) { return !IsExact(name); });
+  const TestCase alone{{call}, call.outputs, std::move(constants), {}, {values()}};
   const std::string model = ToOnnxText(alone);
   const absl::StatusOr<Module> module = ImportOnnxText(model, {.assume_shapes = false});
   if (!Accepted(module.status(), model)) return false;
 
   std::array<std::vector<HostValue>, 3> results;
   double scale = 0;
+  bool has_exact_inputs = true;
   for (size_t copy = 0; copy < copies_.size(); ++copy) {
+    if (copy > 0 && has_exact_inputs) {
+      results[copy] = results[0];
+      continue;
+    }
     std::vector<HostValue> inputs;
     for (const std::string& name : InputsOf(alone)) {
+      has_exact_inputs &= IsExact(name);
       inputs.emplace_back(copies_[copy].at(name));
       scale = std::max(scale, Magnitude(values().at(name)));
     }
@@ -92,7 +110,7 @@ bool Reference::Evaluate(const Call& call, const std::set<std::string>& constant
     Tensor& up = std::get<Tensor>(results[1][i]);
     Tensor& down = std::get<Tensor>(results[2][i]);
     if (up.shape() != exact.shape() || down.shape() != exact.shape()) return false;
-    if (std::ranges::count(kExactOperators, call.op) == 0) {
+    if (!std::ranges::all_of(NodesOf(alone), RoundsOneWay)) {
       AddRoundingErrors(up, down, std::max(scale, Magnitude(exact)));
     }
     if (!IsClose(up, exact) || !IsClose(down, exact)) return false;

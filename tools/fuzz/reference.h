@@ -21,13 +21,17 @@ class Reference {
  public:
   void Define(const std::string& name, const Tensor& value);
 
+  // Gives a value errors of its own, as if it had been computed.
+  void Blur(const std::string& name);
+
   // Returns false, and defines nothing, if the call is invalid, unstable, or has too large a
   // result. Throws if the importer or the interpreter reports a fault of its own.
-  bool Evaluate(const Call& call, const std::set<std::string>& constants);
+  bool Evaluate(const Call& call, std::set<std::string> constants);
 
   const Tensors& values() const { return copies_[0]; }
 
  private:
+  bool IsExact(const std::string& name) const;
   void AddRoundingErrors(Tensor& up, Tensor& down, double scale);
 
   std::array<Tensors, 3> copies_;  // The exact one first.

@@ -18,6 +18,7 @@ Names Leaves(const TestCase& test) {
   Names leaves;
   std::set<std::string> seen = {""};
   for (const Call& call : test.calls) {
+    for (const Call& own : call.private_calls) seen.insert(own.outputs[0]);
     for (const Names& names : {call.inputs, call.captures}) {
       for (const std::string& name : names) {
         if (seen.insert(name).second) leaves.push_back(name);
@@ -43,6 +44,10 @@ std::string Declare(const TestCase& test, const std::string& name) {
 std::string Elements(const Tensor& tensor) {
   Names elements;
   for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (tensor.dtype() == DType::kString) {
+      elements.push_back(absl::StrCat("\"", tensor.data<std::string>()[i], "\""));
+      continue;
+    }
     const Scalar value = tensor.Get(i);
     // The text form gives 16-bit floats by their bits.
     const bool as_bits = IsFloat(value.type()) && BitWidth(value.type()) < 32;
@@ -51,12 +56,24 @@ std::string Elements(const Tensor& tensor) {
   return absl::StrJoin(elements, ",");
 }
 
+// The oldest that have all the operators, so that other runtimes can load most models.
+std::string Opsets(const std::vector<Call>& nodes) {
+  const auto uses = [&](std::string_view prefix) {
+    return std::ranges::any_of(nodes,
+                               [&](const Call& node) { return node.op.starts_with(prefix); });
+  };
+  const int version = uses("BitCast") || uses("CumProd")       ? 26
+                      : uses("Swish") || uses("TensorScatter") ? 24
+                                                               : 23;
+  return absl::StrCat("\"\" : ", version, uses("com.microsoft.") ? ", \"com.microsoft\" : 1" : "");
+}
+
 }  // namespace
 
 std::string OnnxTypeName(DType dtype) {
   if (dtype == DType::kF32) return "float";
   if (dtype == DType::kF64) return "double";
-  if (dtype == DType::kBool) return "bool";
+  if (dtype == DType::kBool || dtype == DType::kString) return std::string(Name(dtype));
   return absl::StrCat(IsFloat(dtype) ? "float" : IsSigned(dtype) ? "int" : "uint", BitWidth(dtype));
 }
 
@@ -64,6 +81,15 @@ Names InputsOf(const TestCase& test) {
   Names inputs = Leaves(test);
   std::erase_if(inputs, [&](const std::string& name) { return test.constants.contains(name); });
   return inputs;
+}
+
+std::vector<Call> NodesOf(const TestCase& test) {
+  std::vector<Call> nodes;
+  for (const Call& call : test.calls) {
+    nodes.insert(nodes.end(), call.private_calls.begin(), call.private_calls.end());
+    nodes.push_back(call);
+  }
+  return nodes;
 }
 
 void RemoveDeadCalls(TestCase& test) {
@@ -96,12 +122,13 @@ std::string ToOnnxText(const TestCase& test) {
                           ? name
                           : absl::StrCat(OnnxTypeName(known->second.dtype()), "[] ", name));
   }
+  const std::vector<Call> nodes = NodesOf(test);
   std::string text =
-      absl::Substitute("<ir_version: 11, opset_import: [\"\" : 23]>\nfuzz ($0) => ($1)\n",
+      absl::Substitute("<ir_version: 11, opset_import: [$0]>\nfuzz ($1) => ($2)\n", Opsets(nodes),
                        absl::StrJoin(inputs, ", "), absl::StrJoin(outputs, ", "));
   if (!constants.empty()) absl::StrAppend(&text, "<", absl::StrJoin(constants, ",\n "), ">\n");
   text += "{\n";
-  for (const Call& call : test.calls) {
+  for (const Call& call : nodes) {
     Names operands = call.inputs;
     std::ranges::replace(operands, "", "\"\"");
     absl::StrAppend(&text, "  ", absl::StrJoin(call.outputs, ", "), " = ", call.op,

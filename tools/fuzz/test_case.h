@@ -20,7 +20,9 @@ struct Call {
   std::string attributes;  // As ONNX's text form has them between "<" and ">".
   Names inputs;            // An empty name is an absent input.
   Names outputs;
-  Names captures;  // What the graphs among its attributes read.
+  Names captures;  // What its private calls, and the graphs among its attributes, read.
+  // Calls just before it, whose results it alone reads. Those need not be tensors, nor repeatable.
+  std::vector<Call> private_calls;
 };
 
 // A model, and the value of each of its tensors in one or more calls. Whatever is read but is
@@ -38,6 +40,9 @@ struct TestCase {
 std::string OnnxTypeName(DType dtype);
 
 Names InputsOf(const TestCase& test);
+
+// The model's nodes, private ones included, in order.
+std::vector<Call> NodesOf(const TestCase& test);
 
 // Drops the calls that no output needs.
 void RemoveDeadCalls(TestCase& test);
