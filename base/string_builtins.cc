@@ -117,12 +117,13 @@ Results FullMatch(Arguments arguments, BuiltinState& /*state*/) {
   })};
 }
 
-// As Python's str.split, where the empty delimiter stands for runs of white space.
+// As Python's str.split, where the empty delimiter stands for runs of white space. Unlike
+// there, the last piece then loses its trailing space even after the most splits.
 std::vector<std::string_view> Pieces(std::string_view text, std::string_view delimiter,
                                      int64_t most_splits) {
   std::vector<std::string_view> pieces;
   while (true) {
-    if (delimiter.empty()) text = absl::StripLeadingAsciiWhitespace(text);
+    if (delimiter.empty()) text = absl::StripAsciiWhitespace(text);
     if (delimiter.empty() && text.empty()) return pieces;
     size_t end = delimiter.empty() ? text.find_first_of(" \t\n\v\f\r") : text.find(delimiter);
     if (std::ssize(pieces) == most_splits) end = std::string_view::npos;

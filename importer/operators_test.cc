@@ -43,6 +43,8 @@ const Example kOlderVersions[] = {
 };
 
 const Example kEdges[] = {
+    {23, R"(string x = {" a b c "}, string[2] e = {"a", "b c"})",
+     "p, n = StringSplit<maxsplit = 1>(x) y = Equal(p, e)", "bool[2] 1 1"},
     {18, "float[3,1] x = {1,2,3}, int32[2] s = {2,2}", "y = CenterCropPad(x, s)",
      "f32[2,2] 1 0 2 0"},
     {23, "float[4] x = {3e38,3e38,0,-1}", "y = ReduceProd(x)", "f32[1] -0"},
