@@ -107,9 +107,11 @@ class AttentionTiles {
     const Expr task = Axis("task", Product(output_.Grid(1, 1)));
     Block body;
     origin_ = output_.Locate(task, 1, 1, body);
-    const Vectors queries = scores_.Bind(scores_.left(), origin_, origin_.row_slab, lane_, body);
-    const Vectors values = output_.Bind(output_.right(), origin_, origin_.column_slab, lane_, body);
-    sums_ = output_.StartSums(1, body)[0];
+    const Vectors queries =
+        scores_.Bind(scores_.left(), origin_, origin_.rows.first_slab(), lane_, body);
+    const Vectors values =
+        output_.Bind(output_.right(), origin_, origin_.columns.first_slab(), lane_, body);
+    sums_ = output_.StartSums(body);
     body.push_back(AssignAll(peaks_, Tuple(kQuad, -kInfinity)));
     body.push_back(AssignAll(totals_, Tuple(kQuad, 0)));
 
@@ -146,17 +148,17 @@ class AttentionTiles {
     const Operand& left = scores_.left();
     const Operand& right = scores_.right();
     const Vectors keys = scores_.Bind(right, origin_, slab, lane_, block);
-    const std::vector<SlabSums> sums = scores_.StartSums(1, block);
+    const SlabSums sums = scores_.StartSums(block);
     // All warps read the same queries, so only the keys are worth fetching ahead.
     const Expr step = Axis("score_step", scores_.steps());
     const Expr quad = step * (kSlabDepth / kQuad) + lane_ % kQuad;
     Block each = {AssignAll(left.Locals("now"), scores_.Load(left, queries, quad)),
                   AssignAll(right.Locals("now"), right.Locals("next")),
                   scores_.Fetch(right, keys, step + 1, lane_)};
-    Append(each, MultiplySlabs({left.Unpack(left.Locals("now"))}, right.Unpack(right.Locals("now")),
+    Append(each, MultiplySlabs(left.Unpack(left.Locals("now")), right.Unpack(right.Locals("now")),
                                sums, lane_));
     Append(block, {scores_.Fetch(right, keys, 0, lane_), For(step, std::move(each))});
-    return sums[0];
+    return sums;
   }
 
   // Combines each of `locals` over the four lanes that hold its row.
@@ -185,7 +187,7 @@ class AttentionTiles {
     const Expr rows = scores_.left().width();
     Tuple new_peaks;
     for (int i = 0; i < kQuad; ++i) {
-      const Expr wanted = origin_.row_slab * kSlabWidth + lane_ / kQuad * kQuad + i;
+      const Expr wanted = origin_.rows.first_slab() * kSlabWidth + lane_ / kQuad * kQuad + i;
       const Expr row = Let(block, "query", rows, Min(wanted, rows - 1));
       const Expr peak = new_peaks.emplace_back(Local(absl::StrCat("new_peak", i), DType::kF32));
       block.push_back(Assign(peak, peaks_[i]));
@@ -230,7 +232,7 @@ class AttentionTiles {
       }
     }
     Block block = {AssignAll(right.Locals("now"), output_.Load(right, values, first_quad + half))};
-    Append(block, MultiplySlabs({left}, right.Unpack(right.Locals("now")), {sums_}, lane_));
+    Append(block, MultiplySlabs(left, right.Unpack(right.Locals("now")), sums_, lane_));
     return If(slab * kSlabWidth + half * kQuad < attention_.key.extent(), std::move(block));
   }
 
@@ -263,7 +265,7 @@ class AttentionTiles {
         over_warps(totals, ExprKind::kAdd, FlatOffset(Extents(rows), rows) % kSlabWidth);
     const std::vector<Store> stores =
         Placed(attention_.weighing.stores, Substituter({{attention_.total, total}}));
-    output_.Finish({sums_}, warps_, origin_, stores, true, program_, block);
+    output_.Finish(sums_, warps_, origin_, 0, 0, stores, program_, block);
   }
 
   const Attention& attention_;

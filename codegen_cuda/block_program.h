@@ -26,6 +26,8 @@ class BlockProgram {
   const Expr& thread() const { return thread_; }
 
   Value Allocate(DType type, const Expr& size, MemorySpace space);
+  // Allocates the first `size` elements of `buffer`.
+  void Place(const Value& buffer, const Expr& size, MemorySpace space);
   // Later shared buffers may overlap the earlier ones.
   void ReuseShared() { shared_end_ = 0; }
 
@@ -33,6 +35,8 @@ class BlockProgram {
   Launch Finish(const Expr& task, Block body) &&;
 
  private:
+  bool OnlyReadsWeights(const Stmt& stmt) const;
+
   int threads_;
   Expr thread_;
   Block allocations_;
@@ -43,6 +47,11 @@ class BlockProgram {
 
 // Binds `value`, which must lie in [0, extent), to a variable that carries those bounds.
 Expr Let(Block& block, const std::string& name, const Expr& extent, const Expr& value);
+
+// Equal to `first`, a number of a vector of `axes`. But where only the outer axes have unknown
+// extents, the digits of this plus a little take only 32-bit arithmetic.
+Expr LetStart(Block& block, const std::string& name, const std::vector<Expr>& axes, int lanes,
+              const Expr& first);
 
 // Puts `axes` at vector number `number` of their points in row-major order.
 Substitution AtVector(const std::vector<Expr>& axes, const Expr& number, int lanes);

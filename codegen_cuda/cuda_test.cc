@@ -124,6 +124,10 @@ std::vector<Case> Cases() {
        "float[m,52] a, float[52,n] b",
        matmul,
        {"97x52xf32;52x16900xf32"}},
+      {"product_of_each_tile_shape",
+       "float[m,288] a",
+       Weights("b", 110592, "288,384") + matmul,
+       {"3x288xf32", "130x288xf32", "700x288xf32"}},
       {"products_of_the_same_rows",
        "float[m,24] a, float[16] c",
        Weights("u", 384, "24,16") + Weights("v", 192, "24,8") + Weights("w", 576, "24,24") +
@@ -158,6 +162,12 @@ std::vector<Case> Cases() {
        Weights("w", 2880, "20,16,3,3") + "c = Conv<pads=[1,1,1,1], strides=[2,2]>(a, v) r = "
                                          "Relu(c) y = Conv<pads=[1,1,1,1]>(r, w)",
        {"2x3x19x19xf32;16x3x3x3xf32"}},
+      {"convolution_of_whole_vectors",
+       "float[n,7,7,40] a",
+       Weights("w", 12960, "36,40,3,3") +
+           "t = Transpose<perm=[0,3,1,2]>(a) c = Conv<pads=[1,1,1,1]>(t, w) "
+           "y = Transpose<perm=[0,2,3,1]>(c)",
+       {"1x7x7x40xf32", "5x7x7x40xf32"}},
       {"grouped_convolution", "float[1,16,9,9] a, float[24,8,3,3] w",
        "y = Conv<group=2, dilations=[2,2], pads=[2,2,2,2]>(a, w)"},
   };

@@ -49,7 +49,13 @@ class GpuEmitter : public codegen::Emitter {
   virtual void Barrier(Hook kind) = 0;
   virtual llvm::Value* ShuffleWord(llvm::Value* word, llvm::Value* lane) = 0;
   virtual Values MultiplyMatrices(Mma kind, const Values& registers) = 0;
+  // These three only from sm_80. `mask` is an i1.
+  virtual void StartCopy(llvm::Value* to, llvm::Value* from, int bytes, llvm::Value* mask) = 0;
+  virtual void CommitCopies() = 0;
+  virtual void AwaitCopies(int groups_left) = 0;
   virtual void BeforeAtomic(llvm::Value* pointer) {}
+  virtual llvm::Value* Opaque(llvm::Value* word) { return word; }
+  virtual llvm::Value* Pin(llvm::Value* index) { return index; }
   virtual void AwaitEarlierKernels() {}
   virtual void PrefetchLine(llvm::Value* pointer) {}
 
@@ -103,15 +109,29 @@ class GpuEmitter : public codegen::Emitter {
     return b_.CreateBitCast(b_.CreateTrunc(ShuffleWord(word, lane), b_.getIntNTy(bits)), type);
   }
 
+  void CopyNow(llvm::Value* to, llvm::Value* from, int bytes, llvm::Value* mask) {
+    llvm::Type* type = llvm::FixedVectorType::get(b_.getInt32Ty(), bytes / 4);
+    ObserveAccess(from, bytes, bytes, mask, /*is_store=*/false);
+    llvm::Value* value = Branch(
+        mask, [&] { return b_.CreateAlignedLoad(type, from, llvm::Align(bytes)); },
+        [&] { return llvm::Constant::getNullValue(type); });
+    ObserveAccess(to, bytes, bytes, b_.getTrue(), /*is_store=*/true);
+    b_.CreateAlignedStore(value, to, llvm::Align(bytes));
+  }
+
   Values EmitIntrinsic(const std::string& name, const Values& arguments,
                        const std::vector<llvm::Type*>& types) final {
     if (name == kThreadIndex) return {Query(Hook::kThreadIndex)};
-    if (name == kHasTensorCores) return {b_.getInt1(architecture_ >= kFirstTensorCoreArchitecture)};
+    const bool is_recent = architecture_ >= kFirstTensorCoreArchitecture;
+    const auto constant = [&](int i) {
+      return static_cast<int>(llvm::cast<llvm::ConstantInt>(arguments[i])->getZExtValue());
+    };
+    if (name == kHasTensorCores) return {b_.getInt1(is_recent)};
     if (name == kMaxNumber) return {b_.CreateMaxNum(arguments[0], arguments[1])};
+    if (name == kOpaque) return {Opaque(arguments[0])};
     if (name == kMma) {
-      const auto kind =
-          static_cast<Mma>(llvm::cast<llvm::ConstantInt>(arguments[0])->getZExtValue());
-      return MultiplyMatrices(kind, {arguments.begin() + 1, arguments.end()});
+      return MultiplyMatrices(static_cast<Mma>(constant(0)),
+                              {arguments.begin() + 1, arguments.end()});
     }
     Values results;
     if (name == kShuffle) {
@@ -125,6 +145,18 @@ class GpuEmitter : public codegen::Emitter {
       b_.CreateAtomicRMW(is_max ? llvm::AtomicRMWInst::Max : llvm::AtomicRMWInst::Xchg,
                          arguments[0], is_max ? arguments[1] : b_.getInt64(0), llvm::Align(8),
                          llvm::AtomicOrdering::Monotonic);
+    } else if (name == kPin) {
+      for (llvm::Value* index : arguments) results.push_back(Pin(index));
+    } else if (name == kStartCopy) {
+      if (is_recent) {
+        StartCopy(arguments[0], arguments[1], constant(2), arguments[3]);
+      } else {
+        CopyNow(arguments[0], arguments[1], constant(2), arguments[3]);
+      }
+    } else if (name == kCommitCopies) {
+      if (is_recent) CommitCopies();
+    } else if (name == kAwaitCopies) {
+      if (is_recent) AwaitCopies(constant(0));
     } else if (name == kAwaitEarlierKernels) {
       if (!has_waited_) AwaitEarlierKernels();
     } else if (name == "prefetch") {
@@ -227,11 +259,41 @@ class PtxEmitter final : public GpuEmitter {
     return results;
   }
 
-  // Only one kernel is let in ahead, since those that wait hold registers.
+  // Only 16 bytes can go past the first-level cache.
+  void StartCopy(llvm::Value* to, llvm::Value* from, int bytes, llvm::Value* mask) override {
+    CallIntrinsic(absl::StrCat("cp.async.", bytes == kVectorBytes ? "cg" : "ca", ".shared.global.",
+                               bytes, ".s"),
+                  b_.getVoidTy(),
+                  {to, from, b_.CreateSelect(mask, b_.getInt32(bytes), b_.getInt32(0))});
+  }
+
+  void CommitCopies() override { CallIntrinsic("cp.async.commit.group", b_.getVoidTy()); }
+
+  void AwaitCopies(int groups_left) override {
+    CallIntrinsic("cp.async.wait.group", b_.getVoidTy(), {b_.getInt32(groups_left)});
+  }
+
+  // Grids have one dimension.
+  llvm::Value* Opaque(llvm::Value* word) override {
+    return b_.CreateXor(word, CallIntrinsic("read.ptx.sreg.ctaid.y", b_.getInt32Ty()));
+  }
+
+  llvm::Value* Pin(llvm::Value* index) override {
+    auto* widened = llvm::dyn_cast<llvm::SExtInst>(index);
+    const bool is_narrow = widened != nullptr && widened->getSrcTy()->isIntegerTy(32);
+    Assembly("", is_narrow ? "r" : "l", b_.getVoidTy(),
+             {is_narrow ? widened->getOperand(0) : index});
+    return index;
+  }
+
+  // Only one kernel is let in ahead, since those that wait hold registers. The loop runs once, and
+  // keeps ptxas from moving earlier work to after the wait.
   void AwaitEarlierKernels() override {
-    Assembly(
-        absl::StrCat(kEarlyLaunchMark, "griddepcontrol.wait; griddepcontrol.launch_dependents;"),
-        "~{memory}", b_.getVoidTy());
+    Assembly(absl::StrCat(
+                 kEarlyLaunchMark,
+                 "{ .reg .pred p; .reg .u32 y; mov.u32 y, %ctaid.y; setp.ne.u32 p, y, 0; "
+                 "wait: griddepcontrol.wait; @p bra.uni wait; griddepcontrol.launch_dependents; }"),
+             "~{memory}", b_.getVoidTy());
   }
 
   void PrefetchLine(llvm::Value* pointer) override {
@@ -291,6 +353,16 @@ class SimulatorEmitter final : public GpuEmitter {
     for (size_t i = 6; i < registers.size(); ++i)
       results.push_back(b_.CreateLoad(b_.getFloatTy(), at(i)));
     return results;
+  }
+
+  void StartCopy(llvm::Value* to, llvm::Value* from, int bytes, llvm::Value* mask) override {
+    CallHook(Hook::kStartCopy, {to, from, b_.getInt64(bytes), mask});
+  }
+
+  void CommitCopies() override { CallHook(Hook::kCommitCopies); }
+
+  void AwaitCopies(int groups_left) override {
+    CallHook(Hook::kAwaitCopies, {b_.getInt64(groups_left)});
   }
 
   void BeforeAtomic(llvm::Value* pointer) override {

@@ -13,6 +13,8 @@
 
 namespace weft::cuda {
 
+using vm::cuda::kMostSharedBytes;
+using vm::cuda::kPortableSharedBytes;
 using vm::cuda::kWarpSize;
 using vm::cuda::Mma;
 
@@ -20,6 +22,8 @@ using vm::cuda::Mma;
 inline constexpr char kThreadIndex[] = "thread_index";
 inline constexpr char kHasTensorCores[] = "has_tensor_cores";  // Constant in each variant.
 inline constexpr char kMaxNumber[] = "max_number";             // Of f32. Ignores a NaN.
+// (u32): the same value, but ptxas cannot tell what it is.
+inline constexpr char kOpaque[] = "opaque";
 
 // Statements.
 inline constexpr char kBlockBarrier[] = "block_barrier";
@@ -30,6 +34,13 @@ inline constexpr char kShuffle[] = "shuffle";
 inline constexpr char kMma[] = "mma";
 inline constexpr char kAtomicMax[] = "atomic_max";      // (address, i64)
 inline constexpr char kAtomicClear[] = "atomic_clear";  // (address of an i64)
+// (to, from, bytes, mask): starts an aligned copy into shared memory, of zeros unless `mask`.
+inline constexpr char kStartCopy[] = "start_copy";
+inline constexpr char kCommitCopies[] = "commit_copies";  // Makes a group of those started so far.
+inline constexpr char kAwaitCopies[] = "await_copies";  // (n): all but this thread's last n groups.
+// results... = (indices...), which are worked out here and not later. A result may be the very
+// expression, which then stands for its value.
+inline constexpr char kPin[] = "pin";
 // A kernel may start while the one before it still runs. Until this, it may only read weights.
 inline constexpr char kAwaitEarlierKernels[] = "await_earlier_kernels";
 

@@ -11,9 +11,6 @@
 namespace weft::cuda {
 namespace {
 
-// Rows of sums in shared memory are padded, so that a column does not lie in one bank.
-constexpr int kSumsPitch = kSlabWidth + kQuad;
-
 Operand MakeOperand(std::string name, const Expr& value, const std::vector<Expr>& axes) {
   Operand operand{std::move(name), value, axes};
   if (!HoldsWholeVectors(axes, kQuad)) return operand;
@@ -33,6 +30,16 @@ DType OperandType(const Contraction& product) {
     if (is_widened(product.left) && is_widened(product.right)) return half;
   }
   return product.left.type();
+}
+
+// Replaces the loads that do not depend on `state` by locals, which it adds to `block`.
+ExprMapper HoistLoads(const Expr& state, Block& block) {
+  return BottomUp([state, &block](const Expr& x) {
+    if (!x.is(ExprKind::kLoad) || Contains(x, state)) return x;
+    const Expr local = Local(absl::StrCat("hoisted", block.size()), x.type(), x.lanes());
+    block.push_back(Assign(local, x));
+    return local;
+  });
 }
 
 }  // namespace
@@ -61,6 +68,22 @@ SlabPart Operand::Unpack(const Vectors& vectors) const {
   return part;
 }
 
+Span::Span(const Operand& operand, const Expr& first_slab, int slabs, Block& block)
+    : axes_(operand.axes), first_slab_(first_slab) {
+  int unit = 2 * kQuad;
+  while (unit > 1 && !HoldsWholeVectors(axes_, unit)) unit /= 2;
+  first_ = LetStart(block, operand.name, axes_, unit, first_slab * (kSlabWidth / unit)) * unit;
+  const int width = slabs * kSlabWidth;
+  length_ = width;
+  if (ExactQuotient(operand.width(), width)) return;
+  length_ = Let(block, operand.name + "_length", width + 1,
+                Min(operand.width() - first_slab * kSlabWidth, width));
+}
+
+Substitution Span::At(const Expr& within, int lanes) const {
+  return AtVector(axes_, first_ / lanes + within, lanes);
+}
+
 SlabProduct::SlabProduct(const Stage& stage, const Contraction& product, const std::string& name)
     : stage_(stage),
       name_(name),
@@ -81,8 +104,9 @@ Origin SlabProduct::Locate(const Expr& tile, int row_slabs, int column_slabs, Bl
   const Shape grid = Grid(row_slabs, column_slabs);
   const Indices digits = Unflatten(grid, tile);
   return {AsDigitsOf(batch_, Let(block, "matrix", grid[0], digits[0])),
-          Let(block, "tile_row", grid[1], digits[1]) * row_slabs,
-          Let(block, "tile_column", grid[2], digits[2]) * column_slabs};
+          Span(left_, Let(block, "tile_row", grid[1], digits[1]) * row_slabs, row_slabs, block),
+          Span(right_, Let(block, "tile_column", grid[2], digits[2]) * column_slabs, column_slabs,
+               block)};
 }
 
 Vectors SlabProduct::Bind(const Operand& operand, const Origin& origin, const Expr& slab,
@@ -121,49 +145,45 @@ Stmt SlabProduct::Fetch(const Operand& operand, const Vectors& bound, const Expr
   return If(step < steps_, std::move(block));
 }
 
-std::vector<SlabSums> SlabProduct::StartSums(int slabs, Block& block) const {
-  std::vector<SlabSums> sums(slabs);
+SlabSums SlabProduct::StartSums(Block& block) const {
+  SlabSums sums;
   int count = 0;
-  for (SlabSums& slab : sums) {
-    for (auto& row : slab) {
-      for (Expr& sum : row) {
-        sum = Local(absl::StrCat(name_, "sum", count++), sum_type_);
-        block.push_back(Assign(sum, 0));
-      }
+  for (auto& row : sums) {
+    for (Expr& sum : row) {
+      sum = Local(absl::StrCat(name_, "sum", count++), sum_type_);
+      block.push_back(Assign(sum, 0));
     }
   }
   return sums;
 }
 
-void SlabProduct::Finish(const std::vector<SlabSums>& sums, int warps, const Origin& origin,
-                         const std::vector<Store>& stores, const Expr& is_real,
-                         BlockProgram& program, Block& block) const {
-  const int rows = static_cast<int>(sums.size()) * kSlabWidth;
-  const int per_warp = rows * kSumsPitch;
+void SlabProduct::Finish(const SlabSums& sums, int warps, const Origin& origin,
+                         const Expr& row_slab, const Expr& column_slab,
+                         const std::vector<Store>& stores, BlockProgram& program, Block& block,
+                         Block* earlier) const {
+  const int per_warp = kSlabWidth * kSumsPitch;
   const Value shared =
       program.Allocate(sum_type_, program.threads() / kWarpSize * per_warp, MemorySpace::kShared);
   const Expr warp = program.thread() / kWarpSize;
   const Expr lane = program.thread() % kWarpSize;
-  for (int slab = 0; slab < std::ssize(sums); ++slab) {
-    for (int i = 0; i < kQuad; ++i) {
-      for (int j = 0; j < 2 * kQuad; j += kQuad) {
-        const Expr vector = AsVector(std::span(sums[slab][i]).subspan(j, kQuad));
-        const Expr row = slab * kSlabWidth + lane / kQuad * kQuad + i;
-        const Expr column = lane % kQuad * 2 * kQuad + j + Lane(kQuad);
-        block.push_back(Write(shared, {warp * per_warp + row * kSumsPitch + column}, vector));
-      }
+  for (int i = 0; i < kQuad; ++i) {
+    for (int j = 0; j < 2 * kQuad; j += kQuad) {
+      const Expr vector = AsVector(std::span(sums[i]).subspan(j, kQuad));
+      const Expr row = lane / kQuad * kQuad + i;
+      const Expr column = lane % kQuad * 2 * kQuad + j + Lane(kQuad);
+      block.push_back(Write(shared, {warp * per_warp + row * kSumsPitch + column}, vector));
     }
   }
   block.push_back(Perform(warps > 1 ? kBlockBarrier : kWarpBarrier));
 
   const bool along_rows =
       !left_.axes.empty() && StrideOf(stage_.stores[0].indices[0], left_.axes.back()) == Expr(1);
-  const Operand& fast = along_rows ? left_ : right_;
-  const Operand& slow = along_rows ? right_ : left_;
-  const int lanes = HoldsWholeVectors(fast.axes, kQuad) ? kQuad : 1;
-  const int per_line = (along_rows ? rows : kSlabWidth) / lanes;
+  const Span& fast = along_rows ? origin.rows : origin.columns;
+  const Span& slow = along_rows ? origin.columns : origin.rows;
+  const int lanes = HoldsWholeVectors((along_rows ? left_ : right_).axes, kQuad) ? kQuad : 1;
+  const int per_line = kSlabWidth / lanes;
   const int threads = warps * kWarpSize;
-  const int vectors = rows * kSlabWidth / lanes;
+  const int vectors = kSlabWidth * per_line;
   const int per_thread = std::max(vectors / threads, 1);
   // Unrolled stores overlap their loads, which is worth less than short code if they do much
   // else.
@@ -179,20 +199,20 @@ void SlabProduct::Finish(const std::vector<SlabSums>& sums, int warps, const Ori
     for (int w = 1; w < warps; ++w) {
       sum = sum + shared({(warp / warps * warps + w) * per_warp + offset});
     }
-    const Expr slow_at = (along_rows ? origin.column_slab : origin.row_slab) * kSlabWidth + line;
-    const Expr fast_at =
-        (along_rows ? origin.row_slab : origin.column_slab) * (kSlabWidth / lanes) +
-        number % per_line;
+    const Expr slow_at = (along_rows ? column_slab : row_slab) * kSlabWidth + line;
+    const Expr fast_at = (along_rows ? row_slab : column_slab) * per_line + number % per_line;
     Substitution place = origin.batch;
-    std::ranges::copy(AtVector(slow.axes, slow_at, 1), std::back_inserter(place));
-    std::ranges::copy(AtVector(fast.axes, fast_at, lanes), std::back_inserter(place));
-    const Expr inside =
-        (number < vectors) & (slow_at < slow.width()) & (fast_at < fast.width() / lanes);
-    const std::vector<Store> placed = Placed(stores, Substituter(place), inside);
+    std::ranges::copy(slow.At(slow_at, 1), std::back_inserter(place));
+    std::ranges::copy(fast.At(fast_at, lanes), std::back_inserter(place));
+    const Expr inside = (number < vectors) & slow.Holds(slow_at, 1) & fast.Holds(fast_at, lanes);
+    std::vector<Store> placed = Placed(stores, Substituter(place), inside);
+    if (earlier != nullptr && !trip.is(ExprKind::kVar) && unroll <= 2) {
+      placed = Placed(placed, HoistLoads(stage_.accumulators[0].state, *earlier));
+    }
     std::ranges::copy(Placed(placed, Substituter({{stage_.accumulators[0].state, sum}})),
                       std::back_inserter(all));
   }
-  block.push_back(If(is_real, {For(trip, {WriteAll(std::move(all))})}));
+  block.push_back(For(trip, {WriteAll(std::move(all))}));
 }
 
 }  // namespace weft::cuda

@@ -30,11 +30,29 @@ struct Operand {
   SlabPart Unpack(const Vectors& vectors) const;
 };
 
-// Where a tile lies: in the batch, and in slabs of rows and of columns.
+// The rows or the columns of a tile.
+class Span {
+ public:
+  Span() = default;
+  Span(const Operand& operand, const Expr& first_slab, int slabs, Block& block);
+
+  const Expr& first_slab() const { return first_slab_; }
+  // These two are of vector number `within` of the tile. The axes must hold whole vectors.
+  Substitution At(const Expr& within, int lanes) const;
+  Expr Holds(const Expr& within, int lanes) const { return within < length_ / lanes; }
+
+ private:
+  std::vector<Expr> axes_;
+  Expr first_slab_;
+  Expr first_;
+  Expr length_;
+};
+
+// Where a tile lies.
 struct Origin {
   Substitution batch;
-  Expr row_slab;
-  Expr column_slab;
+  Span rows;
+  Span columns;
 };
 
 // A matrix product cut into slabs: the loads and stores from which schedules are made.
@@ -60,13 +78,14 @@ class SlabProduct {
   Stmt Fetch(const Operand& operand, const Vectors& bound, const Expr& step,
              const Expr& lane) const;
 
-  std::vector<SlabSums> StartSums(int slabs, Block& block) const;
-  // Makes `stores`, in which the stage's first state is the sum. Sums go through shared memory,
+  SlabSums StartSums(Block& block) const;
+  // Makes `stores`, in which the stage's first state is the sum. The warp's slab is `row_slab` and
+  // `column_slab` within the tile. Sums go through shared memory,
   // which adds up those of `warps` neighbouring warps in a fixed order and lets the stores run
-  // along whichever axis is contiguous.
-  void Finish(const std::vector<SlabSums>& sums, int warps, const Origin& origin,
-              const std::vector<Store>& stores, const Expr& is_real, BlockProgram& program,
-              Block& block) const;
+  // along whichever axis is contiguous. If the stores load little, they do so in `earlier`.
+  void Finish(const SlabSums& sums, int warps, const Origin& origin, const Expr& row_slab,
+              const Expr& column_slab, const std::vector<Store>& stores, BlockProgram& program,
+              Block& block, Block* earlier = nullptr) const;
 
  protected:
   const Stage& stage_;

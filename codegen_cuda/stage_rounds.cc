@@ -139,11 +139,16 @@ class RoundWriter {
     const Expr items = Product(Extents(axes)) / layout.item_lanes * patch;
     const int per_round = team_size / layout.sharers;
     round_ = Axis("round", CeilDiv(items, per_round));
-    const Expr number = round_ * per_round + thread_ % layout.neighbours +
-                        thread_ / (layout.neighbours * layout.sharers) * layout.neighbours;
-    is_real_ = number < items;
+    const Expr own = thread_ % layout.neighbours +
+                     thread_ / (layout.neighbours * layout.sharers) * layout.neighbours;
+    const Expr first = round_ * per_round;
+    is_real_ = first + own < items;
     // Spare threads repeat the last item, since shuffles and barriers need them all.
-    const Expr item = Let(body_, "item", items, Min(number, items - 1));
+    const Expr start =
+        transposed ? first : LetStart(body_, "first", axes, layout.item_lanes, first);
+    const Expr item = start == first
+                          ? Let(body_, "item", items, Min(first + own, items - 1))
+                          : start + Let(body_, "item", per_round, Min(own, items - 1 - first));
     Substitution place = AtVector(axes, item / patch, layout.item_lanes);
     if (transposed) {
       const Expr position = Substitute(patches, place) * patch + item % patch;

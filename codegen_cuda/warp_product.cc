@@ -61,9 +61,12 @@ struct Split {
   Split(const SlabPart& part, std::string_view name, Block& block) {
     Registers variables;
     Registers values;
+    // Tensor cores ignore the other bits. If ptxas saw that, it would pass them `part` itself, and
+    // spend three moves on each mma to bring the registers into order.
+    const Expr mask = Intrinsic(kOpaque, kU32, {Cast(kU32, 0xffffe000)});
     for (int i = 0; i < kQuad; ++i) {
       for (int k = 0; k < kQuad; ++k) {
-        const Expr top = Bitcast(kU32, part[i][k]) & 0xffffe000;
+        const Expr top = Bitcast(kU32, part[i][k]) & mask;
         high[i][k] = variables.emplace_back(Local(absl::StrCat(name, "_high", i, k), kU32));
         low[i][k] = variables.emplace_back(Local(absl::StrCat(name, "_low", i, k), kU32));
         values.insert(values.end(), {top, Bitcast(kU32, part[i][k] - Bitcast(kF32, top))});
@@ -118,8 +121,8 @@ Block MultiplyFloats(const SlabPart& left, const SlabPart& right, const SlabSums
 }
 
 // Each lane fetches its rows and columns from the lanes that hold them, one depth at a time.
-Stmt MultiplyByShuffles(const std::vector<SlabPart>& lefts, const SlabPart& right,
-                        const std::vector<SlabSums>& sums, const Expr& lane) {
+Stmt MultiplyByShuffles(const SlabPart& left, const SlabPart& right, const SlabSums& sums,
+                        const Expr& lane) {
   const Expr quad = Axis("depth_quad", kSlabDepth / kQuad);
   Block block;
   const auto fetch = [&](const SlabPart& part, int k, const Expr& group, std::string_view name) {
@@ -135,14 +138,12 @@ Stmt MultiplyByShuffles(const std::vector<SlabPart>& lefts, const SlabPart& righ
   for (int k = 0; k < kQuad; ++k) {
     const Registers columns[] = {fetch(right, k, lane % kQuad * 2, "even"),
                                  fetch(right, k, lane % kQuad * 2 + 1, "odd")};
-    for (size_t slab = 0; slab < lefts.size(); ++slab) {
-      const Registers rows = fetch(lefts[slab], k, lane / kQuad, "row");
-      for (int i = 0; i < kQuad; ++i) {
-        for (int j = 0; j < 2 * kQuad; ++j) {
-          const Expr& sum = sums[slab][i][j];
-          const Expr column = Cast(sum.type(), columns[j / kQuad][j % kQuad]);
-          block.push_back(Assign(sum, Fma(Cast(sum.type(), rows[i]), column, sum)));
-        }
+    const Registers rows = fetch(left, k, lane / kQuad, "row");
+    for (int i = 0; i < kQuad; ++i) {
+      for (int j = 0; j < 2 * kQuad; ++j) {
+        const Expr& sum = sums[i][j];
+        const Expr column = Cast(sum.type(), columns[j / kQuad][j % kQuad]);
+        block.push_back(Assign(sum, Fma(Cast(sum.type(), rows[i]), column, sum)));
       }
     }
   }
@@ -151,16 +152,12 @@ Stmt MultiplyByShuffles(const std::vector<SlabPart>& lefts, const SlabPart& righ
 
 }  // namespace
 
-Block MultiplySlabs(const std::vector<SlabPart>& lefts, const SlabPart& right,
-                    const std::vector<SlabSums>& sums, const Expr& lane) {
-  Block general = {MultiplyByShuffles(lefts, right, sums, lane)};
-  if (sums[0][0][0].type() != kF32) return general;
+Block MultiplySlabs(const SlabPart& left, const SlabPart& right, const SlabSums& sums,
+                    const Expr& lane) {
+  Block general = {MultiplyByShuffles(left, right, sums, lane)};
+  if (sums[0][0].type() != kF32) return general;
   const auto multiply = right[0][0].type() == kF32 ? MultiplyFloats : MultiplyHalves;
-  Block fast;
-  for (size_t slab = 0; slab < lefts.size(); ++slab) {
-    Append(fast, multiply(lefts[slab], right, sums[slab]));
-  }
-  return {If(Intrinsic(kHasTensorCores, kBool), std::move(fast), std::move(general))};
+  return {If(Intrinsic(kHasTensorCores, kBool), multiply(left, right, sums), std::move(general))};
 }
 
 }  // namespace weft::cuda

@@ -2,7 +2,6 @@
 #define WEFT_CODEGEN_CUDA_WARP_PRODUCT_H_
 
 #include <array>
-#include <vector>
 
 #include "ir/expr.h"
 #include "ir/stmt.h"
@@ -20,14 +19,16 @@ namespace weft::cuda {
 inline constexpr int kSlabWidth = 32;
 inline constexpr int kSlabDepth = 16;
 inline constexpr int kQuad = 4;
+// Rows of sums in shared memory are padded, so that a column does not lie in one bank.
+inline constexpr int kSumsPitch = kSlabWidth + kQuad;
 
 using SlabPart = std::array<std::array<Expr, kQuad>, kQuad>;      // By row or column, then depth.
 using SlabSums = std::array<std::array<Expr, 2 * kQuad>, kQuad>;  // Locals, by row, then column.
 
-// Adds each of `lefts` times `right` to its `sums`. Halves and f32 use tensor cores where there are
-// any, the latter without losing precision.
-Block MultiplySlabs(const std::vector<SlabPart>& lefts, const SlabPart& right,
-                    const std::vector<SlabSums>& sums, const Expr& lane);
+// Adds `left` times `right` to `sums`. Halves and f32 use tensor cores where there are any, the
+// latter without losing precision.
+Block MultiplySlabs(const SlabPart& left, const SlabPart& right, const SlabSums& sums,
+                    const Expr& lane);
 
 }  // namespace weft::cuda
 

@@ -113,7 +113,7 @@ class CudaStream final : public Stream {
   void AwaitOtherLibraries() override { device_.gpu()->AwaitDefaultStream(); }
 
   void Launch(const KernelLaunch& launch) override {
-    if (launch.shared_bytes > device_.max_shared_bytes()) {
+    if (launch.shared_bytes > std::max(device_.max_shared_bytes(), kMostSharedBytes)) {
       FailAs(Error::Kind::kExhausted, "a kernel needs ", launch.shared_bytes,
              " bytes of shared memory, but this GPU has ", device_.max_shared_bytes());
     }
@@ -146,14 +146,15 @@ class CudaStream final : public Stream {
       parameters_.insert(parameters_.end(), launch.arguments.begin(), launch.arguments.end());
     }
     const LoadedKernel& kernel = device_.kernel(launch.kernel);
-    queue_.Launch({.function = kernel.function,
-                   .blocks = blocks,
-                   .block_threads = kernel.block_threads,
-                   .shared_bytes = launch.shared_bytes,
-                   .can_start_early = kernel.can_start_early,
-                   .parameters = parameters_,
-                   .buffer_addresses = launch.arguments.first(launch.buffer_sizes.size()),
-                   .buffer_sizes = launch.buffer_sizes});
+    queue_.Launch(
+        {.function = kernel.function,
+         .blocks = blocks,
+         .block_threads = kernel.block_threads,
+         .shared_bytes = std::min<int64_t>(launch.shared_bytes, device_.max_shared_bytes()),
+         .can_start_early = kernel.can_start_early,
+         .parameters = parameters_,
+         .buffer_addresses = launch.arguments.first(launch.buffer_sizes.size()),
+         .buffer_sizes = launch.buffer_sizes});
   }
 
   void Synchronize() override {

@@ -21,7 +21,15 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-enum TestKernel : uint8_t { kCopy, kReverseTwice, kSumWarps, kMultiply, kSumArguments, kTooWide };
+enum TestKernel : uint8_t {
+  kCopy,
+  kReverseTwice,
+  kReverseByCopying,
+  kSumWarps,
+  kMultiply,
+  kSumArguments,
+  kTooWide
+};
 
 constexpr auto kBlockBarrier = static_cast<int64_t>(Hook::kBlockBarrier);
 constexpr auto kWarpBarrier = static_cast<int64_t>(Hook::kWarpBarrier);
@@ -94,6 +102,7 @@ class CudaDeviceTest : public testing::Test {
       MakeCudaDevice(CountingDriver(), ReadFile(std::getenv("TEST_KERNELS")),
                      {{"copy", 1},
                       {"reverse_twice", 64},
+                      {"reverse_by_copying", 64},
                       {"sum_warps", 64},
                       {"multiply", 32},
                       {"sum_arguments", 1},
@@ -193,6 +202,15 @@ TEST_F(CudaDeviceTest, CatchesMissingBarriers) {
       }
     }
   }
+}
+
+TEST_F(CudaDeviceTest, DeliversACopyOnlyOnceItIsAwaited) {
+  const auto first = [&](int64_t unfinished) {
+    const KernelLaunch launch = {.kernel = kReverseByCopying, .shared_bytes = 256};
+    return Run(launch, {Count(64)}, 64, {unfinished}).Get(0).as_int();
+  };
+  EXPECT_EQ(first(0), 63);
+  EXPECT_EQ(first(1), -1);
 }
 
 TEST_F(CudaDeviceTest, ShufflesWithinWarpsThatAreWhole) {

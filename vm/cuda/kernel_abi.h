@@ -32,13 +32,18 @@ inline constexpr int kMaxParameterBytes = 4096;
 inline constexpr int kMaxDirectArguments = kMaxParameterBytes / 8 - kFixedParameters;
 inline constexpr int kBufferAlignment = 256;
 inline constexpr int kWarpSize = 32;
+// Every GPU has the first. From sm_80 they have the second, so code for an earlier one uses no more
+// than the first, whatever its launch asks for.
+inline constexpr int kPortableSharedBytes = 64 << 10;
+inline constexpr int kMostSharedBytes = 99 << 10;
 
 // For the simulator, an image is a shared object for the host. A kernel is the program of one
 // thread, and takes the same parameters as an array.
 using SimulatedKernel = void (*)(const int64_t* parameters);
 
-// The image defines and exports a zeroed array of this name, of kHookCount function pointers, which
-// the simulator fills in. Each takes four int64_t, ignoring those not listed, and returns one.
+// The image defines and exports a zeroed array of this name, of up to kHookCount function pointers,
+// which the simulator fills in. Each takes four int64_t, ignoring those not listed, and returns
+// one.
 inline constexpr std::string_view kHookTableSymbol = "weft_simulator_hooks";
 using SimulatorHook = int64_t (*)(int64_t, int64_t, int64_t, int64_t);
 
@@ -60,8 +65,12 @@ enum class Hook : uint8_t {
   kRead,
   kWrite,
   kAtomic,
+  // (to, from, bytes, mask): cp.async, of zeros unless `mask`. It announces its own accesses.
+  kStartCopy,
+  kCommitCopies,
+  kAwaitCopies,  // (groups): returns when no more than that many are unfinished.
 };
-inline constexpr int kHookCount = static_cast<int>(Hook::kAtomic) + 1;
+inline constexpr int kHookCount = static_cast<int>(Hook::kAwaitCopies) + 1;
 
 // Each has four registers of `a` and two of `b`.
 enum class Mma : uint8_t { kF16M16N8K16, kBF16M16N8K16, kTF32M16N8K8 };

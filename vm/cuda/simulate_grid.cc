@@ -1,9 +1,13 @@
 #include "vm/cuda/simulate_grid.h"
 
+#include <dlfcn.h>
+#include <elf.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <span>
 #include <utility>
@@ -23,6 +27,13 @@ constexpr int64_t kSharedCapacity = 256 << 10;
 
 void RunThread();
 
+struct Copy {
+  int64_t to;
+  int64_t from;  // Zero for zeros.
+  int64_t bytes;
+  int64_t group;
+};
+
 struct Thread {
   enum class State : uint8_t { kReady, kWaiting, kDone };
 
@@ -31,6 +42,8 @@ struct Thread {
   Hook waits_for = Hook::kBlockBarrier;
   Arguments arguments = {};
   int64_t result = 0;
+  std::deque<Copy> copies;
+  int64_t groups = 0;
 };
 using State = Thread::State;
 using Warp = std::span<const std::unique_ptr<Thread>>;
@@ -90,6 +103,7 @@ class Simulator {
   }
 
   void RunThread() {
+    threads_[thread_]->copies.clear();
     grid_->kernel(grid_->parameters.data());
     threads_[thread_]->state = State::kDone;
   }
@@ -108,9 +122,15 @@ class Simulator {
       case Hook::kRead:
       case Hook::kWrite:
       case Hook::kAtomic:
-        if (!Access(kHook, arguments[0], arguments[1], arguments[2])) {
-          threads_[thread_]->fiber.Yield();
-        }
+        Announce(kHook, arguments[0], arguments[1], arguments[2]);
+        return 0;
+      case Hook::kStartCopy:
+        StartCopy(arguments[0], arguments[3] != 0 ? arguments[1] : 0, arguments[2]);
+        return 0;
+      case Hook::kCommitCopies:
+        return ++threads_[thread_]->groups;
+      case Hook::kAwaitCopies:
+        FinishCopies(threads_[thread_]->groups - arguments[0]);
         return 0;
       default:
         return Wait(kHook, arguments);
@@ -175,6 +195,31 @@ class Simulator {
     thread.arguments = arguments;
     thread.fiber.Yield();
     return thread.result;
+  }
+
+  // A real copy may write at any time until it is awaited, so this one writes at both ends: first
+  // NaNs, and then its data.
+  void StartCopy(int64_t to, int64_t from, int64_t bytes) {
+    if (from != 0) Announce(Hook::kRead, from, bytes, bytes);
+    Announce(Hook::kWrite, to, bytes, bytes);
+    std::memset(ToPointer(to), 0xff, bytes);
+    Thread& thread = *threads_[thread_];
+    thread.copies.push_back({to, from, bytes, thread.groups});
+  }
+
+  void FinishCopies(int64_t end_group) {
+    std::deque<Copy>& copies = threads_[thread_]->copies;
+    for (; !copies.empty() && copies.front().group < end_group; copies.pop_front()) {
+      const auto [to, from, bytes, group] = copies.front();
+      Announce(Hook::kWrite, to, bytes, bytes);
+      std::memset(ToPointer(to), 0, bytes);
+      if (from != 0) std::memcpy(ToPointer(to), ToPointer(from), bytes);
+    }
+  }
+
+  // Does not return from a bad access.
+  void Announce(Hook kind, int64_t address, int64_t bytes, int64_t alignment) {
+    if (!Access(kind, address, bytes, alignment)) threads_[thread_]->fiber.Yield();
   }
 
   // Returns whether the access may go ahead.
@@ -254,9 +299,15 @@ int64_t CallHook(int64_t a, int64_t b, int64_t c, int64_t d) {
 }  // namespace
 
 void InstallHooks(SimulatorHook* table) {
-  [table]<size_t... kHooks>(std::index_sequence<kHooks...>) {
-    ((table[kHooks] = CallHook<kHooks>), ...);
+  static constexpr auto kHooks = []<size_t... kNumbers>(std::index_sequence<kNumbers...>) {
+    return std::array<SimulatorHook, kHookCount>{CallHook<kNumbers>...};
   }(std::make_index_sequence<kHookCount>());
+  // A stored image has room only for the hooks of its day.
+  Dl_info info;
+  void* symbol = nullptr;
+  dladdr1(table, &info, &symbol, RTLD_DL_SYMENT);
+  const size_t room = static_cast<const Elf64_Sym*>(symbol)->st_size / sizeof(SimulatorHook);
+  std::copy_n(kHooks.begin(), std::min(room, kHooks.size()), table);
 }
 
 std::string SimulateGrid(const SimulatedGrid& grid) {

@@ -25,7 +25,6 @@ namespace {
 
 constexpr int kProcessors = 8;
 constexpr int kDefaultSharedBytes = 48 << 10;
-constexpr int kMaxSharedBytes = 99 << 10;
 constexpr unsigned kMaxGridX = 0x7fffffff;
 
 // Ends a call to the driver with `result`.
@@ -164,7 +163,7 @@ void CopyOnDevice(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream strea
 void GetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   static constexpr std::pair<CUdevice_attribute, int> kValues[] = {
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kProcessors},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kMaxSharedBytes},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kMostSharedBytes},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 6},
   };
@@ -192,7 +191,7 @@ void GetFunction(CUfunction* handle, CUmodule module_handle, const char* name) {
 }
 
 void SetFunctionAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-  Expect(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= kMaxSharedBytes,
+  Expect(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= kMostSharedBytes,
          CUDA_ERROR_INVALID_VALUE, "the attribute cannot be ", value);
   From<FakeFunction>(function).max_shared_bytes = value;
 }

@@ -61,6 +61,17 @@ extern "C" void reverse_twice(const int64_t* parameters) {
   Store(arguments[1], Thread(), value);
 }
 
+// (from, to, groups left unfinished). Reverses 64 elements, by an asynchronous copy.
+extern "C" void reverse_by_copying(const int64_t* parameters) {
+  const int64_t* arguments = parameters + kFixedParameters;
+  const int64_t tile = Call(Hook::kSharedMemory);
+  Call(Hook::kStartCopy, tile + 4 * Thread(), arguments[0] + 4 * Thread(), 4, 1);
+  Call(Hook::kCommitCopies);
+  Call(Hook::kAwaitCopies, arguments[2]);
+  Call(Hook::kBlockBarrier);
+  Store(arguments[1], Thread(), Load(tile, 63 - Thread()));
+}
+
 // (from, to, threads, barrier). Only the first `threads` take part in summing each warp.
 extern "C" void sum_warps(const int64_t* parameters) {
   const int64_t* arguments = parameters + kFixedParameters;
