@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kMostBlockRows = 256;
 // Shorter runs are not worth a call each, so the tile itself loops over them.
 constexpr int64_t kShortRun = 64;
+// The steps of narrow weights that are expanded at a time, on the stack.
+constexpr int64_t kLongestExpansion = 256;
 
 // The sizes that pieces of `most` may have when they cover `total`, the commonest first.
 std::vector<int> PieceSizes(const Expr& total, int most) {
@@ -44,7 +46,17 @@ ContractLoops::ContractLoops(const Stage& stage, Contraction product, const Targ
       tile_rows_(TileRows(static_cast<int>(width_ / lanes_), machine)),
       rows_(Product(Extents(product_.rows))),
       columns_(product_.columns[0].extent()),
-      panel_(Axis("panel", CeilDiv(columns_, width_))) {
+      panel_(Axis("panel", CeilDiv(columns_, width_))),
+      narrow_(NarrowWeights::Match(stage, product_, panel_, width_, machine)) {
+  if (narrow_) {
+    Shape shape = Extents(stage.inner_axes);
+    shape.emplace_back(width_);
+    Indices indices = stage.inner_axes;
+    indices.push_back(product_.columns[0] % width_);
+    product_.right = Value(Type{product_.right.type(), shape})(indices);
+    // A row takes a register for each vector, and the weights and their parts take as many again.
+    if (narrow_->multiplies_integers()) tile_rows_ = machine.vector_registers / 8;
+  }
   if (dot_ == 1) return;
   for (Expr* factor : {&product_.left, &product_.right}) *factor = Expr(factor->operand(0));
 }
@@ -54,7 +66,8 @@ std::optional<ContractLoops> ContractLoops::Plan(const Stage& stage, const Targe
   const auto product = AsContraction(stage);
   if (!product || product->columns.size() != 1 || stage.stores.empty()) return std::nullopt;
   ContractLoops plan(stage, *product, costs, machine);
-  if (!plan.FindLevels()) return std::nullopt;
+  const bool needs_tiles = !plan.narrow_ || !plan.narrow_->multiplies_integers();
+  if (needs_tiles && !plan.FindLevels()) return std::nullopt;
   return plan;
 }
 
@@ -156,6 +169,30 @@ bool ContractLoops::StoresInPlace(const Expr& first_row, TileCall& call) const {
 }
 
 Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) const {
+  if (!narrow_) return MultiplyInTiles(first_tile, tiles);
+  if (narrow_->multiplies_integers()) return MultiplyNarrow(first_tile, tiles, tile_rows_);
+  if (rows_.AsInt() == 1) return MultiplyNarrow(first_tile, tiles, 1);
+  if (Proves(rows_ > 1)) return MultiplyInTiles(first_tile, tiles);
+  return {If(Eq(rows_, 1), MultiplyNarrow(0, 1, 1), MultiplyInTiles(first_tile, tiles))};
+}
+
+// A tile of `most_rows` has code of its own, and any other goes row by row.
+Block ContractLoops::MultiplyNarrow(const Expr& first_tile, const Expr& tiles,
+                                    int most_rows) const {
+  const Value sums(Type{product_.right.type(), {most_rows, width_}});
+  const Expr tile = Axis("tile", tiles);
+  const Expr first_row = (first_tile + tile) * most_rows;
+  const Expr rows = ChunkExtent(rows_, most_rows, first_tile + tile);
+  const Expr row = Axis("lone_row", rows);
+  Block body = {For(row, narrow_->Multiply(first_row + row, 1, sums, row))};
+  if (most_rows > 1 && !Proves(rows_ < most_rows)) {
+    body = {If(Eq(rows, most_rows), narrow_->Multiply(first_row, most_rows, sums, 0), body)};
+  }
+  Append(body, Epilogue(sums, 0, first_row, rows));
+  return {Allocate(sums, MemorySpace::kStack), For(tile, std::move(body))};
+}
+
+Block ContractLoops::MultiplyInTiles(const Expr& first_tile, const Expr& tiles) const {
   const DType type = stage_.accumulators[0].state.type();
   TileCall call{.type = type,
                 .lanes = lanes_,
@@ -164,17 +201,19 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
                 .run = levels_.back()};
   std::vector<TileLoop> steps(levels_.begin(), levels_.end() - 1);
   // A piece of the panel and the next one share the cache with the rows.
-  const int64_t longest = machine_->l2_bytes / 4 / (width_ * ByteWidth(type));
+  const int64_t longest =
+      narrow_ ? kLongestExpansion : machine_->l2_bytes / 4 / (width_ * ByteWidth(type));
   const Expr depth = call.run.extent;
   Expr covered = depth;
-  while (!steps.empty() &&
-         (Estimate(covered) < kShortRun || Estimate(covered * steps.back().extent) <= longest)) {
+  while (!steps.empty() && ((!narrow_ && Estimate(covered) < kShortRun) ||
+                            Estimate(covered * steps.back().extent) <= longest)) {
     call.segments.insert(call.segments.begin(), steps.back());
     covered = covered * steps.back().extent;
     steps.pop_back();
   }
   const Expr pieces = call.segments.empty() ? Max(CeilDiv(depth, longest), 1) : 1;
-  const Expr piece_length = pieces.AsInt() ? CeilDiv(depth, pieces) : longest;
+  const int64_t unit = narrow_ && pieces.AsInt() != 1 ? NarrowWeights::kMostStepsPerWord : 1;
+  const Expr piece_length = pieces.AsInt() ? CeilDiv(depth, pieces * unit) * unit : longest;
   steps.push_back(
       {pieces, call.run.left_stride * piece_length, call.run.right_stride * piece_length});
 
@@ -202,16 +241,30 @@ Block ContractLoops::MultiplyBlock(const Expr& first_tile, const Expr& tiles) co
   }
   call.right = {product_.right.buffer(), right_offset};
   // Packed weights lie in the order of their use, so the next piece follows this one.
-  const Expr piece_size = (call.segments.empty() ? call.run.extent : covered) * width_;
-  const bool is_cold = product_.right.buffer().is_literal();
+  const Expr piece_steps = call.segments.empty() ? call.run.extent : covered;
+  Expr piece_size = piece_steps * width_;
+  const bool is_cold = product_.right.buffer().is_literal() || narrow_;
   const Expr share = Local("prefetch_share", DType::kIndex);
   call.prefetch_size = is_cold ? share : 0;
-  // A division for each tile would show where the depth is short.
-  const auto for_each_tile = [&](Block body) {
-    return For(step, {Assign(share, CeilDiv(piece_size, tiles)), For(tile, std::move(body))});
-  };
   call.prefetch = {call.right.buffer,
                    right_offset + (is_cold ? piece_size + tile * call.prefetch_size : 0) * dot_};
+  Block before_tiles;
+  if (narrow_) {
+    const Value piece(Type{type, {kLongestExpansion, width_}});
+    const Expr first_step = right_offset / width_;
+    before_tiles = {Allocate(piece, MemorySpace::kStack)};
+    Append(before_tiles, narrow_->Expand(first_step, piece_steps, piece));
+    call.right = {piece, 0};
+    piece_size = narrow_->BytesOf(piece_steps) / ByteWidth(type);
+    auto& [bulk, offset] = call.prefetch = narrow_->AddressOf(first_step + piece_steps);
+    offset = offset + tile * share * ByteWidth(type) / ByteWidth(bulk.dtype());
+  }
+  // A division for each tile would show where the depth is short.
+  before_tiles.push_back(Assign(share, CeilDiv(piece_size, tiles)));
+  const auto for_each_tile = [&](Block body) {
+    before_tiles.push_back(For(tile, std::move(body)));
+    return For(step, std::move(before_tiles));
+  };
 
   if (StoresInPlace(first_row, call)) return {for_each_tile({CallTile(call, *machine_)})};
 

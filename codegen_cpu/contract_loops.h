@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen_cpu/machine.h"
+#include "codegen_cpu/narrow_weights.h"
 #include "codegen_cpu/register_tile.h"
 #include "ir/contraction.h"
 #include "ir/kernel.h"
@@ -33,6 +34,8 @@ class ContractLoops {
   bool FindLevels();
   int64_t MostTilesPerBlock() const;
   Block MultiplyBlock(const Expr& first_tile, const Expr& tiles) const;
+  Block MultiplyInTiles(const Expr& first_tile, const Expr& tiles) const;
+  Block MultiplyNarrow(const Expr& first_tile, const Expr& tiles, int most_rows) const;
   Block Epilogue(const Value& sums, const Expr& first_sum_row, const Expr& first_row,
                  const Expr& rows) const;
   Expr LeftOffset(const Expr& row) const;
@@ -48,6 +51,8 @@ class ContractLoops {
   Expr rows_;
   Expr columns_;
   Expr panel_;
+  // If there are such weights, the right factor stands for their expansion into one panel.
+  std::optional<NarrowWeights> narrow_;
   Expr right_offset_;             // Of the panel's first column and first step.
   std::vector<TileLoop> levels_;  // The inner axes, merged where both operands allow.
 };

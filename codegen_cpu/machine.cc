@@ -102,24 +102,32 @@ class CpuEmitter final : public codegen::Emitter {
 
  private:
   // "dot4" and "dot2" add the products of the u8 and i8, or of the i16, in each i32 lane to a sum.
+  // "small_dot4" needs no VNNI, but its u8 must be under 128. "load" reads any type at an address.
   Values EmitIntrinsic(const std::string& name, const Values& arguments,
                        const std::vector<llvm::Type*>& types) override {
-    if (name != "dot4" && name != "dot2") return Emitter::EmitIntrinsic(name, arguments, types);
+    if (name == "load") return {b_.CreateAlignedLoad(types[0], arguments[0], llvm::Align(1))};
+    if (name != "dot4" && name != "dot2" && name != "small_dot4") {
+      return Emitter::EmitIntrinsic(name, arguments, types);
+    }
     const int lanes =
         static_cast<int>(llvm::cast<llvm::FixedVectorType>(types[0])->getNumElements());
-    const bool has_sum = name == "dot4";
-    const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(
-        has_sum ? absl::StrCat("llvm.x86.avx512.vpdpbusd.", 32 * lanes)
-                : (lanes == 16 ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd"));
-    Values operands(arguments.begin() + !has_sum, arguments.end());
-    llvm::FunctionType* signature = llvm::Intrinsic::getType(b_.getContext(), id);
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (!operands[i]->getType()->isVectorTy())
-        operands[i] = b_.CreateVectorSplat(lanes, operands[i]);
-      operands[i] = b_.CreateBitCast(operands[i], signature->getParamType(i));
+    const auto call = [&](const std::string& instruction, Values operands) {
+      const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID("llvm.x86." + instruction);
+      llvm::FunctionType* signature = llvm::Intrinsic::getType(b_.getContext(), id);
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (!operands[i]->getType()->isVectorTy())
+          operands[i] = b_.CreateVectorSplat(lanes, operands[i]);
+        operands[i] = b_.CreateBitCast(operands[i], signature->getParamType(i));
+      }
+      return b_.CreateIntrinsic(id, {}, operands);
+    };
+    if (name == "dot4") return {call(absl::StrCat("avx512.vpdpbusd.", 32 * lanes), arguments)};
+    Values halves = {arguments[1], arguments[2]};
+    if (name == "small_dot4") {
+      halves = {call(lanes == 16 ? "avx512.pmaddubs.w.512" : "avx2.pmadd.ub.sw", halves),
+                b_.getInt32(0x00010001)};
     }
-    llvm::Value* products = b_.CreateIntrinsic(id, {}, operands);
-    if (has_sum) return {products};
+    llvm::Value* products = call(lanes == 16 ? "avx512.pmaddw.d.512" : "avx2.pmadd.wd", halves);
     // Were LLVM to see the sum, it would regroup those of several steps, and run out of registers.
     auto* opaque = llvm::InlineAsm::get(llvm::FunctionType::get(types[0], types, false), "", "=v,0",
                                         /*hasSideEffects=*/false);

@@ -29,6 +29,11 @@ bool IsNumber(llvm::Value* value) {
   return constant != nullptr && !constant->isNaN();
 }
 
+// Whether `x` is a whole number, perhaps less a zero point, as in a dequantization.
+bool IsLevel(const Expr& x) {
+  return x.is(kSub) ? IsLevel(x.operand(0)) : x.is(kCast) && IsInteger(x.operand(0).type());
+}
+
 }  // namespace
 
 llvm::Type* Emitter::TypeOf(DType type, int lanes) {
@@ -258,7 +263,9 @@ llvm::Value* Emitter::EmitFloat(const Expr& x, const Values& operands) {
     case kSub:
       return b_.CreateFSub(left, right);
     case kMul:
-      return b_.CreateFMul(left, right);
+      // A dequantization is never fused with a sum, so that it rounds alike on every processor.
+      return IsLevel(x.operand(0)) ? b_.CreateFMulFMF(left, right, llvm::FastMathFlags())
+                                   : b_.CreateFMul(left, right);
     case kDiv:
       return b_.CreateFDiv(left, right);
     case kMin:

@@ -28,6 +28,7 @@ struct Step {
 constexpr Step kPipeline[] = {
     {0, "spread_sorts"},
     {0, "legalize"},
+    {1, "use_integer_products"},
     {2, "narrow_products"},
     {1, "eliminate_common_subexpressions"},
     {0, "eliminate_dead_code"},
@@ -45,8 +46,10 @@ constexpr Step kPipeline[] = {
     {2, "split_reductions"},
     {3, "use_winograd"},
     {1, "pack_operands"},
+    {1, "keep_weights_narrow"},
     {1, "eliminate_dead_code"},
     {1, "hoist_weights"},
+    {1, "pack_tables"},
     {3, "fuse_tiles"},
 };
 // clang-format on

@@ -149,6 +149,10 @@ int64_t PackedBits(const OperatorCall& call) {
   return bits;
 }
 
+DType LevelType(int64_t bits) {
+  return bits == 2 ? DType::kU2 : bits == 4 ? DType::kU4 : DType::kU8;
+}
+
 // The numbers of `bits` bits that the bytes along the last axis hold, lowest first. There are to be
 // `shape` of them, and each row starts a new byte.
 Value Unpack(Builder& b, const Value& bytes, const Shape& shape, int64_t bits) {
@@ -159,7 +163,7 @@ Value Unpack(Builder& b, const Value& bytes, const Shape& shape, int64_t bits) {
   const Value rows = Reshaped(b, bytes, packed);
   return b.Map(shape, [&](const Indices& i) {
     const Expr byte = rows(Replace(i, -1, i.back() / per_byte));
-    return (byte >> Cast(DType::kU8, i.back() % per_byte * bits)) & ((1 << bits) - 1);
+    return Cast(LevelType(bits), byte >> Cast(DType::kU8, i.back() % per_byte * bits));
   });
 }
 
@@ -167,13 +171,25 @@ Value Unpack(Builder& b, const Value& bytes, const Shape& shape, int64_t bits) {
 Value BlockZeroPoints(Builder& b, const OperatorCall& call, const Shape& blocks) {
   const int64_t bits = PackedBits(call);
   if (!call.has_input(3)) {
-    return b.Map(blocks, [&](const Indices&) { return Cast(DType::kU8, 1 << (bits - 1)); });
+    return b.Map(blocks, [&](const Indices&) { return Cast(LevelType(bits), 1 << (bits - 1)); });
   }
   if (!IsFloat(call.input(3).dtype())) return Unpack(b, call.input(3), blocks, bits);
   return b.Call("Reshape", {call.input(3), IndexLiteral(blocks)});
 }
 
-// Whatever accuracy_level allows, the activations are not quantized.
+// `x`, with each block along the last axis rounded to 127 steps on either side of zero.
+Value RoundBlocks(Builder& b, const Value& x) {
+  const Value largest =
+      b.Reduce(Before(x.shape(), -1), {x.dim(-1)}, ExprKind::kMax,
+               [&](const Indices& i, const Indices& r) { return Abs(x(Join({i, r}))); });
+  const Value scales = b.Map(largest.shape(), [&](const Indices& i) { return largest(i) / 127; });
+  return b.Map(x.shape(), [&](const Indices& i) {
+    const Expr scale = scales(Before(i, -1));
+    const Expr steps = Clamp(Apply(ExprKind::kRound, {x(i) / scale}), -127, 127);
+    return Cast(x.dtype(), Cast(DType::kI8, steps)) * scale;
+  });
+}
+
 Value MatMulNBits(Builder& b, const OperatorCall& call) {
   if (call.has_input(4)) Unsupported("g_idx is not supported");
   const int64_t columns = CountAttribute(call, "N");
@@ -187,12 +203,18 @@ Value MatMulNBits(Builder& b, const OperatorCall& call) {
   RequireFloat(x, "the input");
   b.RequireEqual(x.dim(-1), depth, "the input's last dimension and K");
   const DType type = ComputeType(x.dtype());
+  Value blocked = b.Map(Join({Before(x.shape(), -1), {blocks[1], block}}), [&](const Indices& i) {
+    const Expr k = i[x.rank() - 1] * block + i.back();
+    return Widen(x(Replace(Before(i, -1), -1, k), k < depth));
+  });
+  // Level 4 allows 8-bit activations. The others allow floats that are no quicker than f32.
+  if (call.Get<int64_t>("accuracy_level", 0) == 4) blocked = RoundBlocks(b, blocked);
   const Value sums = b.Contract(
-      Replace(x.shape(), -1, columns), {depth},
-      [&](const Indices& i, const Indices& r) { return Widen(x(Replace(i, -1, r[0]))); },
+      Replace(x.shape(), -1, columns), {blocks[1], block},
+      [&](const Indices& i, const Indices& r) { return blocked(Join({Before(i, -1), r})); },
       [&](const Indices& i, const Indices& r) {
-        const Indices own = {i.back(), r[0] / block};
-        return (Cast(type, levels({i.back(), r[0]})) - Cast(type, zeros(own))) *
+        const Indices own = {i.back(), r[0]};
+        return (Cast(type, levels({i.back(), r[0] * block + r[1]})) - Cast(type, zeros(own))) *
                Cast(type, scales(own));
       });
   return PlusInput(b, Converted(b, sums, x.dtype()), call, 5);

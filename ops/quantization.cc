@@ -11,6 +11,19 @@
 namespace weft::ops {
 namespace {
 
+// Whether `x` is a constant with one value throughout, as the zero points of symmetric weights are.
+bool IsUniform(const Value& x) {
+  const Tensor* tensor = x.constant();
+  if (tensor == nullptr || tensor->size() == 0 || tensor->dtype() == DType::kString) return false;
+  const std::string_view bytes = tensor->bytes();
+  return bytes.starts_with(bytes.substr(ByteWidth(x.dtype())));
+}
+
+// The element of `x` at `i`, under broadcasting to `shape`. Passes can see that it is uniform.
+Expr ParameterAt(Builder& b, const Value& x, const Shape& shape, const Indices& i) {
+  return IsUniform(x) ? x({0}) : BroadcastLoad(b, x, shape, i);
+}
+
 // Reads the scale or zero point that belongs to an element of `x`: there is one for the tensor,
 // for each slice along an axis, or for each block of that axis. An absent one is zero.
 Builder::Element Parameter(Builder& b, const OperatorCall& call, int input, const Value& x) {
@@ -26,7 +39,7 @@ Builder::Element Parameter(Builder& b, const OperatorCall& call, int input, cons
     RequireRank(parameter, 1, what);
     RequireBroadcastsTo(b, parameter.shape(), {x.dim(axis)}, what);
     return
-        [=, &b](const Indices& i) { return BroadcastLoad(b, parameter, {x.dim(axis)}, {i[axis]}); };
+        [=, &b](const Indices& i) { return ParameterAt(b, parameter, {x.dim(axis)}, {i[axis]}); };
   }
   const int64_t block = CountAttribute(call, "block_size", 1);
   RequireShape(b, parameter, Replace(x.shape(), axis, CeilDiv(x.dim(axis), block)), what);
@@ -42,7 +55,15 @@ Expr Quantize(DType type, const Expr& steps, const Expr& zero_point, bool satura
     const Expr shifted = zero_point.type() == type ? steps + zero : steps;
     return Cast(type, saturates ? Clamp(shifted, lowest, highest) : shifted);
   }
-  return Cast(type, Clamp(Apply(ExprKind::kRound, {steps}) + zero, lowest, highest));
+  if (BitWidth(type) > 16 || steps.type() != DType::kF32) {
+    return Cast(type, Clamp(Apply(ExprKind::kRound, {steps}) + zero, lowest, highest));
+  }
+  // Each select is one instruction, and NaN takes the lowest level.
+  const Expr raised = Select(steps > lowest - zero, steps, lowest - zero);
+  const Expr clamped = Select(raised < highest - zero, raised, highest - zero);
+  // The sum rounds to a whole number, which it leaves in its low bits.
+  constexpr double kRounder = 3 << 22;
+  return Cast(type, Bitcast(DType::kI32, clamped + kRounder) + Cast(DType::kI32, zero_point));
 }
 
 // A type attribute in which 0 stands for the default.
@@ -106,8 +127,9 @@ Values DynamicQuantizeLinear(Builder& b, const OperatorCall& call) {
 Value Along(Builder& b, const Value& parameter, int axis, int rank) {
   if (parameter.size().AsInt() == 1) return Reshaped(b, parameter, {});
   if (parameter.rank() != 1 || rank < 2) return parameter;
-  return Reshaped(b, parameter,
-                  Replace(Shape(rank - NormalizeAxis(axis, rank), 1), 0, parameter.dim(0)));
+  const Shape shape = Replace(Shape(rank - NormalizeAxis(axis, rank), 1), 0, parameter.dim(0));
+  if (!IsUniform(parameter)) return Reshaped(b, parameter, shape);
+  return Value::Constant({parameter.dtype(), *StaticShape(shape), parameter.constant()->storage()});
 }
 
 // Input `data` less its zero point, which may vary along `axis`, in the type of its products.
@@ -119,7 +141,7 @@ Value Centred(Builder& b, const OperatorCall& call, int data, int zero, int axis
   CommonType({x, zero_point});
   RequireBroadcastsTo(b, zero_point.shape(), x.shape(), "the zero point");
   return b.Map(x.shape(), [&](const Indices& i) {
-    return Cast(type, x(i)) - Cast(type, BroadcastLoad(b, zero_point, x.shape(), i));
+    return Cast(type, x(i)) - Cast(type, ParameterAt(b, zero_point, x.shape(), i));
   });
 }
 

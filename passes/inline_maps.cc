@@ -14,6 +14,7 @@ namespace {
 // Bounds the cost of each inlining, so that a long chain takes linear time.
 constexpr size_t kLargestStage = 320;
 constexpr int64_t kCheapCost = 2;
+constexpr int64_t kDequantizingCost = 6;
 
 enum class Weight : uint8_t { kView, kCheap, kCostly };
 
@@ -23,6 +24,16 @@ Weight Weigh(const Store& store) {
   const bool is_masked = store.value.is(ExprKind::kLoad) && !Proves(store.value.mask());
   if (cost == 0 && !is_masked) return Weight::kView;
   return cost <= kCheapCost ? Weight::kCheap : Weight::kCostly;
+}
+
+// Whether `store` converts weights from a narrower type. Hoisting would store them wide.
+bool Dequantizes(const Store& store) {
+  const std::vector<Expr> loads = Collect(store.value, ExprKind::kLoad);
+  return ReadsOnlyConstants(store.value) && IsFloat(store.value.type()) &&
+         ArithmeticCost({&store.value, 1}) <= kDequantizingCost &&
+         std::ranges::any_of(loads, [&](const Expr& load) {
+           return ByteWidth(load.type()) == 1 && load.buffer().size() == store.buffer.size();
+         });
 }
 
 // Whether `reader` evaluates `loads` no more often, in all, than their buffer has elements.
@@ -62,7 +73,7 @@ std::optional<Stage> Inline(const Stage& map, const Stage& reader, bool is_sole_
   const Store& store = map.stores[0];
   const std::vector<Expr> loads = LoadsFrom(reader, store.buffer);
   if (loads.empty()) return reader;
-  const Weight weight = Weigh(store);
+  const Weight weight = AsContraction(reader) && Dequantizes(store) ? Weight::kCheap : Weigh(store);
   if (weight != Weight::kView) {
     const bool tolerates_cheap =
         reader.primitive == Primitive::kMap || reader.primitive == Primitive::kContract;

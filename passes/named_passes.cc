@@ -13,16 +13,19 @@
 #include "passes/fuse_tiles.h"
 #include "passes/hoist_weights.h"
 #include "passes/inline_maps.h"
+#include "passes/keep_weights_narrow.h"
 #include "passes/legalize.h"
 #include "passes/merge_products.h"
 #include "passes/narrow_broadcasts.h"
 #include "passes/narrow_products.h"
 #include "passes/pack_operands.h"
+#include "passes/pack_tables.h"
 #include "passes/split_appends.h"
 #include "passes/split_reductions.h"
 #include "passes/spread_sorts.h"
 #include "passes/stream_softmax.h"
 #include "passes/transpose_gathers.h"
+#include "passes/use_integer_products.h"
 #include "passes/use_winograd.h"
 
 namespace weft {
@@ -38,16 +41,19 @@ std::span<const NamedPass> NamedPasses() {
       {"fuse_tiles", FuseTiles},
       {"hoist_weights", HoistWeights},
       {"inline_maps", InlineMaps},
+      {"keep_weights_narrow", KeepWeightsNarrow},
       {"legalize", Legalize},
       {"merge_products", MergeProducts},
       {"narrow_broadcasts", NarrowBroadcasts},
       {"narrow_products", NarrowProducts},
       {"pack_operands", PackOperands},
+      {"pack_tables", PackTables},
       {"split_appends", SplitAppends},
       {"split_reductions", SplitReductions},
       {"spread_sorts", SpreadSorts},
       {"stream_softmax", StreamSoftmax},
       {"transpose_gathers", TransposeGathers},
+      {"use_integer_products", UseIntegerProducts},
       {"use_winograd", UseWinograd},
   };
   return kPasses;

@@ -7,6 +7,7 @@
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/products.h"
 
 namespace weft {
 namespace {
@@ -15,21 +16,23 @@ using enum DType;
 
 class Narrower {
  public:
-  Narrower(Region& region, const TargetCosts& costs)
-      : region_(region), flow_(region), costs_(costs) {}
+  Narrower(Surroundings& around, const TargetCosts& costs) : around_(around), costs_(costs) {}
 
-  void Run() {
-    for (const Node& original : region_.nodes) {
-      Node node = original;
-      Stage* stage = SoleStage(node);
-      if (const auto product = stage != nullptr ? AsContraction(*stage) : std::nullopt) {
-        locations_ = node.locations;
-        Narrow(*stage, *product);
-        Refresh(node);
-      }
-      nodes_.push_back(std::move(node));
+  bool Run(Stage& stage) {
+    const auto factors = AsSumOfProducts(stage);
+    if (!factors) return false;
+    auto product = AsContraction(stage);
+    if (!product) return NarrowWindow(stage, (*factors)[0], (*factors)[1]);
+    if (!IsNarrow(product->left, stage) || !IsNarrow(product->right, stage)) return false;
+    // Weights will be on the right once they are constants. Until then, their axes must come last.
+    if (IsWeight(product->left) && !IsWeight(product->right)) {
+      std::ranges::stable_partition(stage.axes, [&](const Expr& axis) {
+        return std::ranges::count(product->rows, axis) == 0;
+      });
+      product = AsContraction(stage);
     }
-    region_.nodes = std::move(nodes_);
+    Narrow(stage, *product);
+    return true;
   }
 
  private:
@@ -45,20 +48,23 @@ class Narrower {
       if (offset && zero_point.lower >= range.lower && zero_point.upper <= range.upper) {
         return *offset + x.operand(1);
       }
-    } else if (x.is(ExprKind::kLoad) && flow_.producer(x.buffer()) >= 0) {
-      const Stage* map = SoleStage(region_.nodes[flow_.producer(x.buffer())]);
-      if (map != nullptr && PlainStore(*map) != nullptr)
-        return Offset(InlineLoad(*map, x.buffer()(x.indices())));
+    } else if (const Stage* map = around_.MapBehind(x)) {
+      return Offset(InlineLoad(*map, x.buffer()(x.indices())));
     }
     return std::nullopt;
+  }
+
+  bool IsWeight(const Expr& x) const {
+    return std::ranges::all_of(Collect(x, ExprKind::kLoad), [&](const Expr& load) {
+      const Stage* map = around_.MapBehind(load);
+      return map != nullptr ? IsWeight(map->stores[0].value) : load.buffer().is_literal();
+    });
   }
 
   bool IsNarrow(const Expr& factor, const Stage& stage) {
     if (factor.type() != kI32 || AsStridedLoad(factor, stage) != factor) return false;
     const auto offset = Offset(factor);
-    return offset && std::ranges::none_of(stage.inner_axes, [&](const Expr& axis) {
-             return Contains(*offset, axis);
-           });
+    return offset && !VariesWith(*offset, stage.inner_axes);
   }
 
   // What is added to an element to fit it in `type`.
@@ -70,8 +76,8 @@ class Narrower {
   Expr Shifted(const Expr& load, DType type) {
     const Indices i = MakeAxes("i", load.buffer().shape());
     const Expr element = load.buffer()(i);
-    nodes_.push_back(MapNode(i, Cast(type, element + Shift(element, type)), locations_));
-    return Cast(kI32, nodes_.back().outputs[0](FullIndices(load)));
+    const Value shifted = around_.AddMap(i, Cast(type, element + Shift(element, type)));
+    return Cast(kI32, shifted(FullIndices(load), load.mask()));
   }
 
   // `scale` times the sum of `factor` over the inner axes.
@@ -82,15 +88,11 @@ class Narrower {
     stage.primitive = Primitive::kReduce;
     stage.accumulators[0].element = factor;
     stage.stores = {{sums, stage.axes, stage.accumulators[0].state}};
-    nodes_.push_back(KernelNode({.stages = {stage}}, locations_));
-    return scale * sums(stage.axes);
+    return scale * around_.Add(stage)(stage.axes);
   }
 
   // With a = left + p and b = right + q, the sum of left * right is that of ab - pb - qa + pq.
   void Narrow(Stage& stage, const Contraction& product) {
-    if (stage.inner_axes.empty() || !IsNarrow(product.left, stage) ||
-        !IsNarrow(product.right, stage))
-      return;
     const auto [left_type, right_type] = DotOperandTypes(costs_);
     const Expr a = Shifted(product.left, left_type);
     const Expr b = Shifted(product.right, right_type);
@@ -104,18 +106,29 @@ class Narrower {
     stage.accumulators[0].element = a * b;
   }
 
-  Region& region_;
-  const Dataflow flow_;
+  // A depthwise convolution reads its input as bytes, and its weights as i16, which is enough for
+  // the back end to choose a product of halves.
+  bool NarrowWindow(Stage& stage, const Expr& data, const Expr& weights) {
+    if (data.type() != kI32 || !data.is(ExprKind::kLoad) || !IsNarrow(weights, stage)) return false;
+    const auto offset = Offset(data);
+    if (!offset || offset->has_vars()) return false;
+    const Expr bytes = Shifted(data, kU8);
+    const Expr centred = offset->AsInt() == 0 ? bytes : Select(data.mask(), bytes - *offset, 0);
+    stage.accumulators[0].element = centred * Shifted(weights, kI16);
+    return true;
+  }
+
+  Surroundings& around_;
   const TargetCosts& costs_;
-  std::vector<Node> nodes_;
-  std::vector<std::string> locations_;
 };
 
 }  // namespace
 
 void NarrowProducts(Function& function, const PassContext& context) {
   if (context.costs.dot_length == 1) return;
-  ForEachRegion(function.body, [&](Region& region) { Narrower(region, context.costs).Run(); });
+  Surroundings::Rewrite(function, [&](Stage& stage, Surroundings& around) {
+    return Narrower(around, context.costs).Run(stage);
+  });
 }
 
 }  // namespace weft

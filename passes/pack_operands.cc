@@ -59,13 +59,36 @@ class Packer {
     const Expr group = Axis("group", CeilDiv(axis.extent(), dot_));
     const Expr member = Axis("member", dot_);
     const Expr position = group * dot_ + member;
-    for (Expr* factor : {&product_.left, &product_.right}) {
-      *factor =
-          When(position < axis.extent(), Substitute(factor->operand(0), {{axis, position}}), 0);
-    }
+    const auto grouped = [&](const Expr& x) { return Substitute(x, {{axis, position}}); };
+    // Past the end of the axis, the left operand meets zeros, so it only has to exist.
+    const auto left = WithWholeGroups(product_.left.operand(0));
+    product_.left = left ? grouped(*left)
+                         : When(position < axis.extent(), grouped(product_.left.operand(0)), 0);
+    product_.right = When(position < axis.extent(), grouped(product_.right.operand(0)), 0);
     stage_.inner_axes.back() = group;
     stage_.inner_axes = WithoutConstants(stage_.inner_axes);
     stage_.inner_axes.push_back(member);
+  }
+
+  // If only the last inner axis runs along the rows of `load`'s buffer, reads rows that are long
+  // enough for its last group, and a whole number of groups apart. That copies no window twice.
+  std::optional<Expr> WithWholeGroups(const Expr& load) {
+    if (AsStridedLoad(load, stage_) != load || load.buffer().rank() == 0) return std::nullopt;
+    const Expr& axis = stage_.inner_axes.back();
+    const Indices indices = FullIndices(load);
+    if (UsedBy(indices.back(), stage_.inner_axes) != Indices{axis} ||
+        StrideOf(indices.back(), axis) != Expr(1) ||
+        std::ranges::count_if(indices, [&](const Expr& i) { return Contains(i, axis); }) > 1) {
+      return std::nullopt;
+    }
+    const auto whole = [&](const Expr& n) { return CeilDiv(n, dot_) * dot_; };
+    const Expr& length = load.buffer().dim(-1);
+    Shape shape = load.buffer().shape();
+    shape.back() =
+        whole(length + (indices.back() == axis ? 0 : whole(axis.extent()) - axis.extent()));
+    if (shape.back() == length) return load;
+    const Indices i = MakeAxes("i", shape);
+    return Emit(i, load.buffer()(i, i.back() < length))(indices);
   }
 
   Expr Left() {

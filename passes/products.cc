@@ -1,0 +1,56 @@
+#include "passes/products.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/traverse.h"
+
+namespace weft {
+
+std::optional<std::array<Expr, 2>> AsSumOfProducts(const Stage& stage) {
+  if (stage.accumulators.size() != 1 || stage.inner_axes.empty()) return std::nullopt;
+  const auto& [state, incoming, identity, element, combine] = stage.accumulators[0];
+  if (!element.is(ExprKind::kMul) || element.type() == DType::kIndex ||
+      combine != state + incoming || identity != Constant(state.type(), 0)) {
+    return std::nullopt;
+  }
+  return std::array{element.operand(0), element.operand(1)};
+}
+
+bool VariesWith(const Expr& x, const std::vector<Expr>& axes) {
+  return std::ranges::any_of(axes, [&](const Expr& axis) { return Contains(x, axis); });
+}
+
+void Surroundings::Rewrite(Function& function,
+                           const std::function<bool(Stage&, Surroundings&)>& rewrite) {
+  ForEachRegion(function.body, [&](Region& region) {
+    Surroundings around(region);
+    for (Node node : region.nodes) {
+      const size_t known = around.nodes_.size();
+      around.locations_ = node.locations;
+      if (Stage* stage = SoleStage(node); stage != nullptr && rewrite(*stage, around)) {
+        Refresh(node);
+      } else {
+        around.nodes_.resize(known);
+      }
+      around.nodes_.push_back(std::move(node));
+    }
+    region.nodes = std::move(around.nodes_);
+  });
+}
+
+const Stage* Surroundings::MapBehind(const Expr& x) const {
+  const int position = x.is(ExprKind::kLoad) ? flow_.producer(x.buffer()) : -1;
+  const Stage* stage = position < 0 ? nullptr : SoleStage(region_.nodes[position]);
+  return stage != nullptr && PlainStore(*stage) != nullptr ? stage : nullptr;
+}
+
+Value Surroundings::Add(Stage stage) {
+  return nodes_.emplace_back(KernelNode({.stages = {std::move(stage)}}, locations_)).outputs[0];
+}
+
+Value Surroundings::AddMap(const Indices& indices, const Expr& value) {
+  return nodes_.emplace_back(MapNode(indices, value, locations_)).outputs[0];
+}
+
+}  // namespace weft
