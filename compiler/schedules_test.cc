@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 #include <tuple>
@@ -54,12 +55,19 @@ Tensor RandomTensor(const Type& type, const Sizes& sizes, std::mt19937& random) 
   return tensor;
 }
 
-Function WithWeights(const std::string& name, std::mt19937& random) {
+void Fill(const Tensor& tensor, int64_t value) {
+  for (int64_t i = 0; i < tensor.size(); ++i) tensor.Set(i, Scalar::FromInt(tensor.dtype(), value));
+}
+
+Function WithWeights(const std::string& name, std::mt19937& random,
+                     std::optional<int64_t> every_weight = {}) {
   Function function = *std::ranges::find(Functions().functions, name, &Function::name);
   for (auto i = std::ssize(function.parameter_names) - 1; i >= 0; --i) {
     if (!function.parameter_names[i].starts_with("w")) continue;
     const Value parameter = function.body.parameters[i];
-    const Value weight = Value::Constant(RandomTensor(parameter.type(), {}, random));
+    const Tensor tensor = RandomTensor(parameter.type(), {}, random);
+    if (every_weight) Fill(tensor, *every_weight);
+    const Value weight = Value::Constant(tensor);
     for (Node& node : function.body.nodes)
       MapInputs(node, [&](const Value& x) { return x == parameter ? weight : x; });
     function.body.parameters.erase(function.body.parameters.begin() + i);
@@ -156,6 +164,23 @@ TEST(Winograd, LeavesNonFiniteValuesWhereTheyBelong) {
   x[19 * 22 - 1] = -std::numeric_limits<float>::infinity();
   ExpectAsInterpreted(image, function, inputs);
 }
+
+#ifdef __x86_64__
+// Sums of the first weights just fit the larger transform, and those of the second do not.
+TEST(Winograd, IsExactForTheLargestIntegers) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP();
+  for (const int64_t weight : {-114, -115}) {
+    std::mt19937 random(2);
+    const Function function = WithWeights("integer_winograd", random, weight);
+    std::string image;
+    ASSERT_TRUE(UsesWinograd(function, {.cpu = "haswell"}, image));
+    const std::vector<HostValue> inputs = RandomInputs(function, {}, random);
+    Fill(std::get<Tensor>(inputs[0]), 255);
+    Fill(std::get<Tensor>(inputs[1]), 0);
+    ExpectAsInterpreted(image, function, inputs);
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -10,65 +11,14 @@
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/winograd_algorithms.h"
 
 namespace weft {
 namespace {
 
-using Line = std::vector<Expr>;
+using winograd::Algorithm;
+using winograd::Line;
 using Square = std::vector<Line>;
-
-// F(outputs, 3): the three one-dimensional transforms.
-struct Algorithm {
-  int outputs;
-  Line (*input)(const Line&);
-  Line (*filter)(const Line&);
-  Line (*output)(const Line&);
-
-  int inputs() const { return outputs + 2; }
-};
-
-// From the points 0, 1, -1 and infinity.
-constexpr Algorithm kTwoOutputs = {
-    2, [](const Line& d) { return Line{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; },
-    [](const Line& g) {
-      return Line{g[0], (g[0] + g[2] + g[1]) / 2, (g[0] + g[2] - g[1]) / 2, g[2]};
-    },
-    [](const Line& m) { return Line{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }};
-
-// From the points 0, kA, -kA, kB, -kB and infinity, which round less than the usual 1 and 2.
-// Opposite points share their even and odd parts.
-constexpr double kA = 0.625;
-constexpr double kB = 1.5;
-constexpr double kA2 = kA * kA;
-constexpr double kB2 = kB * kB;
-constexpr Algorithm kFourOutputs = {
-    4,
-    [](const Line& d) {
-      const Expr even_a = d[4] - d[2] * kB2;
-      const Expr odd_a = d[3] - d[1] * kB2;
-      const Expr even_b = d[4] - d[2] * kA2;
-      const Expr odd_b = d[3] - d[1] * kA2;
-      return Line{even_a - (d[2] - d[0] * kB2) * kA2,
-                  even_a + odd_a * kA,
-                  even_a - odd_a * kA,
-                  even_b + odd_b * kB,
-                  even_b - odd_b * kB,
-                  d[5] - d[3] * kB2 - odd_a * kA2};
-    },
-    [](const Line& g) {
-      const auto at = [&](double x, double other) {
-        return (g[0] + g[2] * (x * x) + g[1] * x) / (2 * x * x * (x * x - other * other));
-      };
-      return Line{g[0] / (kA2 * kB2), at(kA, kB), at(-kA, kB), at(kB, kA), at(-kB, kA), g[2]};
-    },
-    [](const Line& m) {
-      const Expr even_a = m[1] + m[2];
-      const Expr odd_a = (m[1] - m[2]) * kA;
-      const Expr even_b = m[3] + m[4];
-      const Expr odd_b = (m[3] - m[4]) * kB;
-      return Line{m[0] + even_a + even_b, odd_a + odd_b, even_a * kA2 + even_b * kB2,
-                  m[5] + odd_a * kA2 + odd_b * kB2};
-    }};
 
 // Applies `transform` along both axes of a square of `size`.
 Square Transform(Line (*transform)(const Line&), int size,
@@ -97,9 +47,13 @@ struct Convolution {
   std::vector<Expr> images;  // The other row axes.
 };
 
-std::optional<Convolution> Match(const Stage& stage) {
-  const auto product = AsContraction(stage);
-  if (!product || product->left.type() != DType::kF32 || !product->batch.empty() ||
+std::optional<Convolution> Match(const Stage& stage, const TargetCosts& costs) {
+  auto product = AsContraction(stage);
+  const bool has_pairs = product && DotLength(*product, costs) == 2;
+  if (has_pairs) {
+    for (Expr* factor : {&product->left, &product->right}) *factor = Expr(factor->operand(0));
+  }
+  if (!product || (product->left.type() != DType::kF32 && !has_pairs) || !product->batch.empty() ||
       product->columns.size() != 1 || stage.inner_axes.size() != 3 ||
       AsStridedLoad(product->left, stage) != product->left || !ReadsOnlyConstants(product->right)) {
     return std::nullopt;
@@ -128,8 +82,67 @@ std::optional<Convolution> Match(const Stage& stage) {
   return match;
 }
 
+// The range of an integer, by the stores that made what it loads.
+Bounds RangeOf(const Expr& x, Region& region, const Dataflow& flow) {
+  const auto of = [&](const Expr& part) { return RangeOf(part, region, flow); };
+  const auto either = [](Bounds a, Bounds b) {
+    return Bounds{std::min(a.lower, b.lower), std::max(a.upper, b.upper)};
+  };
+  const Bounds known = x.bounds();
+  if (!IsInteger(x.type()) || BitWidth(x.type()) <= 8 || BitWidth(x.type()) > 32) return known;
+  Bounds range = known;
+  if (x.is(ExprKind::kCast)) {
+    range = of(x.operand(0));
+  } else if (x.is(ExprKind::kSub)) {
+    const Bounds a = of(x.operand(0));
+    const Bounds b = of(x.operand(1));
+    range = {a.lower - b.upper, a.upper - b.lower};
+  } else if (x.is(ExprKind::kSelect)) {
+    range = either(of(x.operand(1)), of(x.operand(2)));
+  } else if (x.is(ExprKind::kLoad) && flow.producer(x.buffer()) >= 0) {
+    if (const Stage* stage = SoleStage(region.nodes[flow.producer(x.buffer())])) {
+      range = {0, 0};
+      for (const Store& store : stage->stores) {
+        if (store.buffer == x.buffer()) range = either(range, of(store.value));
+      }
+    }
+  }
+  return range.lower >= known.lower && range.upper <= known.upper ? range : known;  // Or it wraps.
+}
+
+std::vector<Algorithm> Candidates(const Convolution& match, Region& region, const Dataflow& flow) {
+  if (match.product.right.type() == DType::kF32) return winograd::ForFloats();
+  Expr right = match.product.right;
+  if (right.is(ExprKind::kCast)) right = Expr(right.operand(0));
+  const Tensor* weights = right.is(ExprKind::kLoad) ? right.buffer().constant() : nullptr;
+  const Expr& column = match.product.columns[0];
+  const int64_t columns = Estimate(column.extent());
+  // Each filter must be a row of the tensor, and read each of its weights once.
+  if (weights == nullptr || weights->size() == 0 || !IsInteger(right.type()) ||
+      BitWidth(right.type()) > 32 ||
+      right.indices() != Indices{column, match.channel, match.tap[0], match.tap[1]}) {
+    return {};
+  }
+  int64_t largest = 0;
+  int64_t heaviest = 0;
+  const int64_t length = weights->size() / weights->shape()[0];
+  for (int64_t filter = 0; filter < columns; ++filter) {
+    int64_t total = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t size = std::abs(weights->Get(filter * length + i).as_int());
+      largest = std::max(largest, size);
+      total += size;
+    }
+    heaviest = std::max(heaviest, total);
+  }
+  const Bounds range = RangeOf(match.product.left, region, flow);
+  const int64_t input = std::max(-range.lower, range.upper);
+  return winograd::ForIntegers(input, largest, input * heaviest);
+}
+
 // Compares times in units of one multiply-add, for one image, whose weights come from memory.
-const Algorithm* Choose(const Convolution& match, const TargetCosts& costs) {
+std::optional<Algorithm> Choose(const Convolution& match, const std::vector<Algorithm>& candidates,
+                                const TargetCosts& costs) {
   const auto estimate = [](const Expr& axis) {
     return static_cast<double>(Estimate(axis.extent()));
   };
@@ -144,10 +157,10 @@ const Algorithm* Choose(const Convolution& match, const TargetCosts& costs) {
     const double transforms = outputs == 1 ? 0 : tiles * (in + out) * kTransformCost;
     return points * (in * out * std::hypot(tiles, weight_cost) + transforms);
   };
-  const Algorithm* best = nullptr;
+  std::optional<Algorithm> best;
   double best_time = 0.85 * time(9, 1);
-  for (const Algorithm* algorithm : {&kTwoOutputs, &kFourOutputs}) {
-    const double candidate = time(algorithm->inputs() * algorithm->inputs(), algorithm->outputs);
+  for (const Algorithm& algorithm : candidates) {
+    const double candidate = time(algorithm.inputs() * algorithm.inputs(), algorithm.outputs);
     if (candidate < best_time) std::tie(best, best_time) = std::pair(algorithm, candidate);
   }
   return best;
@@ -187,13 +200,14 @@ class Rewriter {
                   }),
         Join(tiles_, {match_.channel}));
     const Indices product = Join(Join({point}, tiles_), {column_});
-    const Value products(Type{DType::kF32, Extents(product)});
+    const DType type = stage_.accumulators[0].state.type();
+    const Value products(Type{type, Extents(product)});
     Stage multiply = stage_;
     multiply.axes = WithoutConstants(product);
     multiply.inner_axes = {match_.channel};
     multiply.accumulators[0].element =
-        inputs.stores[0].buffer(Join(Join({point}, tiles_), {match_.channel})) *
-        filters.stores[0].buffer({point, match_.channel, column_});
+        Cast(type, inputs.stores[0].buffer(Join(Join({point}, tiles_), {match_.channel}))) *
+        Cast(type, filters.stores[0].buffer({point, match_.channel, column_}));
     multiply.stores = {{products, product, stage_.accumulators[0].state}};
     return {{.stages = {std::move(filters)}},
             {.stages = {std::move(inputs)}},
@@ -209,7 +223,8 @@ class Rewriter {
 
   // A Map over `axes` that stores the entries of `square` along a new first dimension.
   static Stage Spread(const Square& square, const Indices& axes) {
-    const Value buffer(Type{DType::kF32, Join({square.size() * square.size()}, Extents(axes))});
+    const Value buffer(
+        Type{square[0][0].type(), Join({square.size() * square.size()}, Extents(axes))});
     Stage stage{.axes = WithoutConstants(axes)};
     for (const Line& row : square) {
       for (const Expr& entry : row)
@@ -255,10 +270,12 @@ class Rewriter {
     Expr total;
     for (int y = 0; y < algorithm_.outputs; ++y) {
       for (int x = 0; x < algorithm_.outputs; ++x) {
-        std::ranges::move(Epilogue(y, x, sums[y][x]), std::back_inserter(outputs.stores));
+        std::ranges::move(Epilogue(y, x, algorithm_.DivideByMultiple(sums[y][x])),
+                          std::back_inserter(outputs.stores));
         total = total.defined() ? total + sums[y][x] : sums[y][x];
       }
     }
+    if (!IsFloat(total.type())) return {.stages = {std::move(outputs)}};
     const Value totals(Type{DType::kF32, Extents(axes)});
     outputs.stores.push_back({totals, axes, total});
 
@@ -313,9 +330,10 @@ void UseWinograd(Function& function, const PassContext& context) {
     std::vector<Node> nodes;
     for (Node& node : region.nodes) {
       const Stage* stage = SoleStage(node);
-      const auto match = stage != nullptr ? Match(*stage) : std::nullopt;
-      const Algorithm* algorithm = match ? Choose(*match, context.costs) : nullptr;
-      if (algorithm == nullptr) {
+      const auto match = stage != nullptr ? Match(*stage, context.costs) : std::nullopt;
+      const auto algorithm =
+          match ? Choose(*match, Candidates(*match, region, flow), context.costs) : std::nullopt;
+      if (!algorithm) {
         nodes.push_back(node);
         continue;
       }

@@ -5,9 +5,10 @@
 
 namespace weft {
 
-// Rewrites an f32 Contract over a 3x3 window of stride 1 with constant weights into Winograd's
-// form, where that is estimated to be faster. Tiles that come out non-finite are recomputed
-// directly, so that infinities and NaN land where they would have. Does nothing under exact_math.
+// Rewrites a Contract of f32, or of pairs of i16, over a 3x3 window of stride 1 with constant
+// weights into Winograd's form, where that is estimated to be faster. Integers stay exact. Tiles of
+// floats that come out non-finite are recomputed directly, so that infinities and NaN land where
+// they would have. Does nothing under exact_math.
 void UseWinograd(Function& function, const PassContext& context);
 
 }  // namespace weft
