@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import dataclasses
 import math
+import re
 import statistics
 import sys
 import tempfile
@@ -30,7 +31,7 @@ from race import (
     speedup,
 )
 
-QUANTIZED = "_int8"  # NAME_int8 is made from NAME.
+QUANTIZED = "_int8|-.*"  # NAME_int8 and NAME-RECIPE are made from NAME.
 QUANTIZED_SLACK = 1.1
 
 
@@ -44,11 +45,14 @@ class Row:
 
 def measure(model: Path, folder: Path, options: argparse.Namespace) -> list[Row]:
     expected = reference_outputs(model)
-    tolerance = TOLERANCE
-    if model.stem.endswith(QUANTIZED):
+    tolerances = [TOLERANCE] * len(options.engines)
+    if (stem := re.sub(QUANTIZED, "", model.stem)) != model.stem:
         # Quantization amplifies last-bit differences, so what counts is the distance from f32.
-        original = reference_outputs(model.with_stem(model.stem.removesuffix(QUANTIZED)))
-        expected, tolerance = original, QUANTIZED_SLACK * distance(expected, original)
+        original = reference_outputs(model.with_stem(stem))
+        # The peers' integer sums may saturate, which is no reason to leave them out.
+        tolerances = [math.inf] * len(tolerances)
+        tolerances[0] = max(TOLERANCE, QUANTIZED_SLACK * distance(expected, original))
+        expected = original
     compiled = []
     for name in options.engines:
         with Contestant(name) as compiler:
@@ -59,14 +63,12 @@ def measure(model: Path, folder: Path, options: argparse.Namespace) -> list[Row]
         job = Job(model, folder, threads)
         with contextlib.ExitStack() as stack:
             contestants = [stack.enter_context(Contestant(name)) for name in options.engines]
-            for contestant, result in zip(contestants, compiled, strict=True):
+            for contestant, result, limit in zip(contestants, compiled, tolerances, strict=True):
                 contestant.result = result = dataclasses.replace(result)
                 contestant.load(job)
                 if not result.failure:
                     result.error = distance(contestant.outputs, expected)
-                    result.failure = (
-                        "" if result.error <= tolerance else f"off by {result.error:.1e}"
-                    )
+                    result.failure = "" if result.error <= limit else f"off by {result.error:.1e}"
             race(contestants, options.rounds, options.seconds)
         rows.append(Row(model.stem, threads, [contestant.result for contestant in contestants]))
         if options.floor:

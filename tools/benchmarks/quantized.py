@@ -19,6 +19,7 @@ from export import SUITE, build, export
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.onnx_model import OnnxModel
 from onnxruntime.transformers.optimizer import optimize_model
 
 Recipe = Callable[[Path, Path], None]
@@ -62,7 +63,8 @@ def static(form: QuantFormat, original: Path, path: Path) -> None:
 def four_bits(accuracy_level: int, original: Path, path: Path) -> None:
     logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.ERROR)  # A line a node.
     quantizer = MatMulNBitsQuantizer(
-        onnx.load(original),
+        # For Gather it would raise the opset itself, without converting the nodes.
+        onnx.version_converter.convert_version(onnx.load(original), 21),
         block_size=32,
         is_symmetric=True,
         accuracy_level=accuracy_level,
@@ -72,6 +74,17 @@ def four_bits(accuracy_level: int, original: Path, path: Path) -> None:
     onnx.save(quantizer.model.model, path)
 
 
+def halved(original: Path, path: Path) -> None:
+    model = OnnxModel(onnx.load(original))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+    model.save_model_to_file(str(path))
+
+
+def four_bits_halved(original: Path, path: Path) -> None:
+    halved(original, path)
+    four_bits(0, path, path)
+
+
 RECIPES: dict[str, Recipe] = {
     "optimized": optimized,
     "optimized_dynamic": optimized_dynamic,
@@ -79,6 +92,8 @@ RECIPES: dict[str, Recipe] = {
     "qoperator": partial(static, QuantFormat.QOperator),
     "int4_level0": partial(four_bits, 0),
     "int4_level4": partial(four_bits, 4),
+    "f16": halved,
+    "int4_f16": four_bits_halved,
 }
 TIMED = [
     *(f"{name}-{form}" for name in ("resnet50", "mobilenet_v2") for form in ("qdq", "qoperator")),
