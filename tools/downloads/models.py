@@ -34,6 +34,15 @@ def benchmark(name: str) -> Path:
     return _made_once(FOLDER / f"{name}.onnx", lambda folder: _python(script, folder, name))
 
 
+def derived(original: str, recipe: str) -> Path:
+    """What a recipe of quantized.py makes of a model of the suite."""
+    script, path = HERE.parent / "benchmarks/quantized.py", FOLDER / f"{original}-{recipe}.onnx"
+    if not path.exists():
+        benchmark(original)
+        _python(script, FOLDER, path.stem)
+    return path
+
+
 def dynamo(name: str) -> Path:
     script = HERE / "export_dynamo.py"
     path = PUBLISHED / "dynamo" / f"{name}.onnx"
@@ -58,12 +67,24 @@ def silero_vad() -> Path:
     return _made_once(PUBLISHED / "silero/silero_vad.onnx", extract)
 
 
+def _with_optimum(requirements: str, *arguments: str | Path) -> None:
+    """optimum needs an older transformers than the other exports do."""
+    with tempfile.TemporaryDirectory() as packages:
+        file = HERE / requirements
+        _python("-m", "pip", "install", "--no-deps", "--target", packages, "-r", file)
+        _python(*arguments, PYTHONPATH=packages)
+
+
 def merged_distilgpt2() -> Path:
     def export(folder: Path) -> None:
-        # optimum needs an older transformers than the other exports do.
-        with tempfile.TemporaryDirectory() as packages:
-            requirements = HERE / "optimum_requirements.txt"
-            _python("-m", "pip", "install", "--no-deps", "--target", packages, "-r", requirements)
-            _python(HERE / "export_merged_decoder.py", folder, PYTHONPATH=packages)
+        _with_optimum("optimum_requirements.txt", HERE / "export_merged_decoder.py", folder)
 
     return _made_once(PUBLISHED / "distilgpt2/decoder_model_merged.onnx", export)
+
+
+def exported(repository: str) -> Path:
+    def export(folder: Path) -> None:
+        command = "-m", "optimum.commands.optimum_cli", "export", "onnx", "--model", repository
+        _with_optimum("optimum_cli_requirements.txt", *command, folder)
+
+    return _made_once(PUBLISHED / repository.split("/")[1] / "model.onnx", export)

@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import huggingface_hub
 import models
 import numpy as np
 import onnx
@@ -74,13 +75,24 @@ def sentences(random, batch, length):
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
 
 
-def check_decoding(pair, random, batch, steps):
-    """Starts with an empty cache and feeds back Weft's own. `steps` are the numbers of tokens."""
-    cache = {
+def compiled(model, folder, *flags):
+    executable = folder / "model.weftx"
+    compiler = Path(os.environ["WEFT_TOOLS"], "weft-compile")
+    subprocess.run([compiler, model, "-o", executable, *flags], check=True)
+    return executable
+
+
+def empty_cache(inputs, batch):
+    return {
         name: np.zeros((batch, port.shape[1], 0, port.shape[3]), np.float32)
-        for name, port in pair.inputs.items()
+        for name, port in inputs.items()
         if name.startswith("past_key_values")
     }
+
+
+def check_decoding(pair, random, batch, steps):
+    """Starts with an empty cache and feeds back Weft's own. `steps` are the numbers of tokens."""
+    cache = empty_cache(pair.inputs, batch)
     past = 0
     for new in steps:
         mask = np.ones((batch, past + new), np.int64)
@@ -102,16 +114,92 @@ def test_benchmark(name):
     Pair(model).check(timed_feed(model))
 
 
-def test_quantized_benchmark():
-    # Quantization amplifies last-bit differences, so the measure is the distance from the original.
-    model = models.benchmark("minilm_int8")
-    feed = timed_feed(model)
-    (original,) = reference(models.benchmark("minilm")).run(None, feed)
-    (ours,), (theirs,) = (
-        weft.InferenceSession(model).run(None, feed),
-        reference(model).run(None, feed),
+def check_quantized(model, original, feed):
+    """Quantization amplifies last-bit differences, so what counts is the distance from f32."""
+    exact, ours, theirs = (
+        session.run(None, feed)[0]
+        for session in (reference(original), weft.InferenceSession(model), reference(model))
     )
-    assert distance(ours, original) <= 1.1 * distance(theirs, original)
+    assert distance(ours, exact) <= 1.1 * distance(theirs, exact)
+
+
+def test_quantized_benchmark():
+    model = models.benchmark("minilm_int8")
+    check_quantized(model, models.benchmark("minilm"), timed_feed(model))
+
+
+@pytest.mark.parametrize(
+    "name, recipe",
+    [(name, "optimized") for name in ["minilm", "vit_base", *DECODERS]]
+    + [(name, "int4_level0") for name in ["minilm", *DECODERS]],
+)
+def test_derived_model_in_floats(name, recipe):
+    model = models.derived(name, recipe)
+    Pair(model).check(timed_feed(model))
+
+
+@pytest.mark.parametrize(
+    "name, recipe",
+    [(name, "optimized_dynamic") for name in ["minilm", "vit_base", "lstm", "gpt2_decode"]]
+    + [(name, "int4_level4") for name in ["minilm", *DECODERS]]
+    + [
+        (name, recipe)
+        for name in ["resnet50", "mobilenet_v2", "efficientnet_b0", "minilm"]
+        for recipe in ["qdq", "qoperator"]
+    ],
+)
+def test_derived_model_in_integers(name, recipe):
+    model = models.derived(name, recipe)
+    check_quantized(model, models.benchmark(name), timed_feed(model))
+
+
+@pytest.mark.parametrize("recipe", ["qdq", "qoperator"])
+@pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2"])
+def test_static_quantization_gives_the_same_bits_on_every_processor(name, recipe, tmp_path):
+    model = models.derived(name, recipe)
+    native, *others = (
+        weft.InferenceSession(compiled(model, tmp_path, f"--cpu={cpu}")).run(
+            None, timed_feed(model)
+        )
+        for cpu in ["native", "x86-64-v3", "x86-64-v2"]
+    )
+    for outputs in others:
+        np.testing.assert_array_equal(outputs, native)
+
+
+def test_published_variants_of_minilm(random):
+    repository = "Xenova/all-MiniLM-L6-v2"
+    files = huggingface_hub.list_repo_files(repository)
+    variants = [file for file in files if file.startswith("onnx/model_") and "bnb4" not in file]
+    assert variants
+    original = models.from_hub(repository, "onnx/model.onnx")
+    for file in variants:
+        check_quantized(models.from_hub(repository, file), original, sentences(random, 8, 33))
+
+
+@pytest.mark.parametrize("recipe", ["f16", "int4_f16"])
+def test_halved_minilm(recipe):
+    model = models.derived("minilm", recipe)
+    check_quantized(model, models.benchmark("minilm"), timed_feed(model))
+
+
+def test_greedy_generation_with_state():
+    model = models.exported("HuggingFaceTB/SmolLM2-135M-Instruct")
+    state = weft.InferenceSession(model).new_state({"present.*": "past_key_values.*"})
+    peer = reference(model)
+    cache = empty_cache({port.name: port for port in peer.get_inputs()}, 1)
+    text, known = [6403, 1980, 253, 655], 0
+    for _ in range(128):
+        feed = {
+            "input_ids": np.array([text[known:]]),
+            "attention_mask": np.ones((1, len(text)), np.int64),
+            "position_ids": np.arange(known, len(text))[None],
+        }
+        (ours,), (theirs, *present) = state.run(None, feed), peer.run(None, feed | cache)
+        assert distance(ours, theirs) <= TOLERANCE
+        assert ours[0, -1].argmax() == theirs[0, -1].argmax()
+        cache, known = dict(zip(cache, present, strict=True)), len(text)
+        text.append(ours[0, -1].argmax())
 
 
 @pytest.mark.parametrize("name", DECODERS)
@@ -138,11 +226,7 @@ def test_dynamo_resnet(random):
 
 def test_minilm_is_one_executable_for_all_sizes(random, tmp_path):
     model = models.from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    executable = tmp_path / "minilm.weftx"
-    subprocess.run(
-        [Path(os.environ["WEFT_TOOLS"], "weft-compile"), model, "-o", executable], check=True
-    )
-    pair = Pair(model, executable)
+    pair = Pair(model, compiled(model, tmp_path))
     for batch, length in (
         (1, 1),
         (1, 2),
