@@ -130,8 +130,8 @@ class OpenVinoDecoder(Decoder):
             for reader in readers:
                 reader.replace_source_output(reordered.output(0))
         apply_make_stateful_transformation(model, {x: x.replace(PAST, PRESENT) for x in empty})
-        batch = ops.gather(ops.shape_of(model.input("input_ids")), ops.constant([0]), 0)
-        shape = ops.concat([batch, ops.constant(next(iter(empty.values())).shape[1:])], 0)
+        batch = ops.gather(ops.shape_of(model.input("input_ids")), np.array([0]), 0)
+        shape = ops.concat([batch, np.array(next(iter(empty.values())).shape[1:])], 0)
         for node in model.get_ops():
             if node.get_type_name() == "ReadValue":
                 node.set_arguments([ops.broadcast(ops.constant(np.float32(0)), shape)])
