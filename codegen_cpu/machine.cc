@@ -86,6 +86,7 @@ codegen::MachineSpec SpecOf(const CpuMachine& machine) {
   codegen::MachineSpec spec{.triple = machine.triple,
                             .cpu = is_arm ? "generic" : "x86-64",
                             .tune_cpu = machine.cpu,
+                            .vector_bytes = machine.vector_bytes,
                             .has_fma = machine.has_fma,
                             .has_f16_conversions = is_arm || Has(machine, "f16c"),
                             .has_nan_propagating_max = is_arm,

@@ -5,6 +5,7 @@
 
 #include "codegen_cpu/transpose.h"
 #include "codegen_cpu/vector_loop.h"
+#include "codegen_llvm/machine_spec.h"
 #include "ir/axes.h"
 #include "ir/lowering.h"
 #include "ir/traverse.h"
@@ -12,9 +13,10 @@
 namespace weft::cpu {
 namespace {
 
+using codegen::kInterleavedChains;
+
 constexpr int64_t kShortInnerAxis = 9;
 constexpr int64_t kShortestVectorRun = 8;
-constexpr int kInterleavedChains = 4;
 
 Stmt WriteSlice(std::vector<Store> stores, const Slice& slice) {
   for (Store& store : stores) store = slice(std::move(store));

@@ -20,8 +20,6 @@ using llvm::ConstantFP;
 using llvm::ConstantInt;
 namespace intrinsic = llvm::Intrinsic;
 
-constexpr size_t kMostInterleaved = 4;  // More would not fit the registers.
-
 bool IsNarrowFloat(DType type) { return IsFloat(type) && BitWidth(type) < 32; }
 
 bool IsNumber(llvm::Value* value) {
@@ -66,7 +64,7 @@ llvm::Value* Emitter::Emit(const Expr& x) {
 // If the roots call inline math, emits one step of each in turn, so that their latencies overlap.
 // Gives the expressions under which their values are then known.
 std::vector<Expr> Emitter::EmitInTurns(std::vector<Expr> roots) {
-  if (spec_.is_gpu || roots.size() < 2 || roots.size() > kMostInterleaved) return roots;
+  if (spec_.is_gpu || roots.size() < 2 || roots.size() > kInterleavedChains) return roots;
   bool has_math = false;
   const ExprMapper expand = BottomUp([&](const Expr& x) {
     const auto expansion = x.kind() >= kExp ? ExpandMath(x) : std::nullopt;

@@ -5,12 +5,17 @@
 
 namespace weft::codegen {
 
+// How many expressions the emitter interleaves, and so a schedule should offer it at once. More
+// would not fit the registers.
+inline constexpr int kInterleavedChains = 4;
+
 // A target in LLVM's terms, and the facts about it that change what the emitter writes.
 struct MachineSpec {
   std::string triple;
   std::string cpu;
   std::string tune_cpu;
-  std::string features;  // "+avx2,+fma"
+  std::string features;   // "+avx2,+fma"
+  int vector_bytes = 16;  // Of one register.
   bool has_fma = false;
   bool has_f16_conversions = false;
   bool has_nan_propagating_max = false;

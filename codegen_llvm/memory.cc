@@ -104,8 +104,7 @@ llvm::Value* Emitter::LoadContiguous(const Access& access) {
   const llvm::Align alignment(access.alignment);
   if (access.vector_mask != nullptr) {
     const int element_bytes = ByteWidth(access.buffer.dtype());
-    const int register_bytes = spec_.features.find("+avx512f") != std::string::npos ? 64 : 32;
-    const int step = register_bytes / element_bytes;
+    const int step = spec_.vector_bytes / element_bytes;
     llvm::Value* mask = LaneMask(access);
     if (!spec_.has_masked_loads || access.lanes <= step) {
       return b_.CreateMaskedLoad(type, access.pointer, alignment, mask, zero);
@@ -117,7 +116,7 @@ llvm::Value* Emitter::LoadContiguous(const Access& access) {
       llvm::Type* part = llvm::FixedVectorType::get(type->getScalarType(), lanes);
       parts.push_back(b_.CreateMaskedLoad(
           part, b_.CreateConstGEP1_64(type->getScalarType(), access.pointer, first),
-          llvm::commonAlignment(alignment, register_bytes),
+          llvm::commonAlignment(alignment, spec_.vector_bytes),
           b_.CreateShuffleVector(mask, llvm::createSequentialMask(first, lanes, 0)),
           llvm::Constant::getNullValue(part)));
     }

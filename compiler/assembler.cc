@@ -1,6 +1,7 @@
 #include "compiler/assembler.h"
 
 #include <bit>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -11,6 +12,8 @@ namespace weft {
 namespace {
 
 constexpr int kSegmentArena = 0;
+// LLVM takes more than linear time in the length of a function.
+constexpr int kMostSizesPerFunction = 256;
 
 Expr AsRegisterBits(const Expr& x) {
   return IsFloat(x.type()) ? Bitcast(DType::kI64, Cast(DType::kF64, x)) : Cast(DType::kI64, x);
@@ -135,23 +138,30 @@ void Assembler::Remember(const Expr& x, int index) {
   remembered_.push_back(x);
 }
 
-void Assembler::FlushSizes() {
-  if (!sizes_.empty()) {
-    LoopFunction code = MakeEntryPoint(std::exchange(sizes_, {}));
-    vm::proto::Compute& compute = *function_.add_instructions()->mutable_compute();
-    for (const Value& buffer : code.buffers) {
-      if (buffer == register_file_) {
-        compute.add_argument_registers(vm::kRegisterFileRegister);
-        continue;
-      }
-      if (buffer.constant() == nullptr) InternalError("a size reads ", buffer.type().ToString());
-      function_.add_constant_registers(NewRegister(builder_.AddHostConstant(buffer)));
-      compute.add_argument_registers(function_.registers_size() - 1);
+void Assembler::ComputeSizes(Block sizes) {
+  LoopFunction code = MakeEntryPoint(std::move(sizes));
+  vm::proto::Compute& compute = *function_.add_instructions()->mutable_compute();
+  for (const Value& buffer : code.buffers) {
+    if (buffer == register_file_) {
+      compute.add_argument_registers(vm::kRegisterFileRegister);
+      continue;
     }
-    for (const Expr& symbol : code.scalars) compute.add_argument_registers(RegisterOf(symbol));
-    compute.set_check_site(builder_.AddCheckSite(code, {}));
-    compute.set_function(builder_.AddSizeFunction(std::move(code)));
+    if (buffer.constant() == nullptr) InternalError("a size reads ", buffer.type().ToString());
+    function_.add_constant_registers(NewRegister(builder_.AddHostConstant(buffer)));
+    compute.add_argument_registers(function_.registers_size() - 1);
   }
+  for (const Expr& symbol : code.scalars) compute.add_argument_registers(RegisterOf(symbol));
+  compute.set_check_site(builder_.AddCheckSite(code, {}));
+  compute.set_function(builder_.AddSizeFunction(std::move(code)));
+}
+
+void Assembler::FlushSizes() {
+  // No size reads another's register, so they may be cut anywhere.
+  for (auto first = sizes_.begin(); first != sizes_.end();) {
+    const auto end = std::ranges::next(first, kMostSizesPerFunction, sizes_.end());
+    ComputeSizes({std::exchange(first, end), end});
+  }
+  sizes_.clear();
   for (vm::proto::Require& require : requirements_) {
     *function_.add_instructions()->mutable_require() = std::move(require);
   }

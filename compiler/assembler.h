@@ -59,6 +59,7 @@ class Assembler {
 
  private:
   void Remember(const Expr& x, int index);
+  void ComputeSizes(Block sizes);
   void FlushSizes();
 
   ProgramBuilder& builder_;

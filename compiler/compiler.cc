@@ -49,6 +49,7 @@ constexpr Step kPipeline[] = {
     {1, "keep_weights_narrow"},
     {1, "eliminate_dead_code"},
     {1, "hoist_weights"},
+    {1, "tie_weights"},
     {1, "pack_tables"},
     {3, "fuse_tiles"},
 };

@@ -1,22 +1,22 @@
 #include "compiler/emit.h"
 
 #include <algorithm>
-#include <exception>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "compiler/assembler.h"
 #include "compiler/growth.h"
+#include "compiler/kernel_schedules.h"
 #include "compiler/memory_plan.h"
 #include "compiler/program_builder.h"
 #include "compiler/signature_of.h"
 #include "vm/program.pb.h"
-#include "vm/thread_pool.h"
 
 namespace weft {
 namespace {
@@ -24,46 +24,7 @@ namespace {
 namespace proto = vm::proto;
 using Operands = google::protobuf::RepeatedPtrField<proto::Operand>;
 
-struct ScheduledKernel {
-  std::vector<Launch> launches;
-  std::vector<std::string> fingerprints;
-};
-using Schedules = absl::flat_hash_map<const Node*, ScheduledKernel>;
-
 std::string PlaceOf(const Node& node) { return absl::StrJoin(node.locations, ", "); }
-
-void CollectKernels(const Region& region, std::vector<const Node*>& kernels) {
-  for (const Node& node : region.nodes) {
-    if (node.kind == Node::Kind::kKernel) kernels.push_back(&node);
-    for (const Region& inner : node.regions) CollectKernels(inner, kernels);
-  }
-}
-
-Schedules ScheduleKernels(const Module& module, const Target& device) {
-  std::vector<const Node*> nodes;
-  for (const Function& function : module.functions) CollectKernels(function.body, nodes);
-  Schedules schedules;
-  for (const Node* node : nodes) schedules.try_emplace(node);
-  std::vector<std::exception_ptr> failures(nodes.size());
-  vm::ThreadPool(vm::AvailableCores()).Run(std::ssize(nodes), [&](int, int64_t first, int64_t end) {
-    for (int64_t i = first; i < end; ++i) {
-      ScheduledKernel& kernel = schedules.at(nodes[i]);
-      try {
-        kernel.launches =
-            WithContext(PlaceOf(*nodes[i]), [&] { return device.Schedule(nodes[i]->kernel); });
-        for (const Launch& launch : kernel.launches) {
-          kernel.fingerprints.push_back(Fingerprint(launch.function));
-        }
-      } catch (...) {
-        failures[i] = std::current_exception();
-      }
-    }
-  });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
-  return schedules;
-}
 
 // The primitive of the stage that probably takes the time.
 std::string_view KindOf(const Kernel& kernel) {
@@ -119,13 +80,17 @@ class RegionEmitter {
   }
 
   void AddOperands(std::span<const Value> values, Operands& operands) {
-    for (auto value = values.begin(); value != values.end(); ++value) {
+    absl::flat_hash_map<Value, proto::Operand*> last_mentions;
+    for (const Value& value : values) {
       proto::Operand& operand = *operands.Add();
-      operand.set_cell(value->defined() ? CellOf(*value) : -1);
-      if (!value->defined() || std::find(value + 1, values.end(), *value) != values.end()) continue;
-      Place& place = places_[*value];
-      operand.set_is_last_use(place.owns_cell && DiesHere(*value) && !IsStillShared(*value));
-      if (operand.is_last_use()) place.owns_cell = false;
+      operand.set_cell(value.defined() ? CellOf(value) : -1);
+      if (value.defined()) last_mentions[value] = &operand;
+    }
+    const absl::flat_hash_set<Value> shared = SharedInputs();
+    for (const auto& [value, operand] : last_mentions) {
+      Place& place = places_.at(value);
+      operand->set_is_last_use(place.owns_cell && DiesHere(value) && !shared.contains(value));
+      if (operand->is_last_use()) place.owns_cell = false;
     }
   }
 
@@ -153,24 +118,22 @@ class RegionEmitter {
   }
 
   void EmitKernel(const Node& node) {
-    const ScheduledKernel& kernel = schedules_.at(&node);
+    const std::vector<ScheduledLaunch>& launches = schedules_.launches.at(&node);
     for (const Value& output : node.outputs) Allocate(output, lifetimes_.at(output).storage);
-    for (size_t i = 0; i < kernel.launches.size(); ++i) {
-      for (const Value& buffer : kernel.launches[i].workspace) {
-        Allocate(buffer, Storage::kSegmentArena);
-      }
-      EmitLaunch(node, kernel.launches[i], kernel.fingerprints[i]);
+    for (const auto& [launch, code] : launches) {
+      for (const Value& buffer : launch.workspace) Allocate(buffer, Storage::kSegmentArena);
+      EmitLaunch(node, launch, schedules_.code[code]);
     }
-    for (const Launch& launch : kernel.launches) {
+    for (const auto& [launch, code] : launches) {
       for (const Value& buffer : launch.workspace) assembler_.Release(*places_.at(buffer).slot);
     }
   }
 
-  void EmitLaunch(const Node& node, const Launch& source, const std::string& fingerprint) {
+  void EmitLaunch(const Node& node, const Launch& source, const LoopFunction& code) {
     if (Proves(source.tasks <= 0)) return;
     ProgramBuilder& builder = assembler_.builder();
     proto::Launch launch;
-    launch.set_kernel(builder.AddKernel(source.function, fingerprint, KindOf(node.kernel)));
+    launch.set_kernel(builder.AddKernel(code, KindOf(node.kernel)));
     for (const Value& buffer : source.function.buffers) {
       launch.add_argument_registers(AddressOf(buffer));
       launch.add_buffer_size_registers(assembler_.RegisterOf(ByteSize(buffer)));
@@ -271,14 +234,15 @@ class RegionEmitter {
     return inputs;
   }
 
-  // Whether the regions of the current node use `value` in place.
-  bool IsStillShared(const Value& value) const {
-    if (position_ == std::ssize(region_.nodes)) return false;
+  // What the regions of the current node use in place.
+  absl::flat_hash_set<Value> SharedInputs() const {
+    if (position_ == std::ssize(region_.nodes)) return {};
     const Node& node = region_.nodes[position_];
+    absl::flat_hash_set<Value> shared;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] == value && IsSharedWithRegions(node, i)) return true;
+      if (IsSharedWithRegions(node, i)) shared.insert(node.inputs[i]);
     }
-    return false;
+    return shared;
   }
 
   // Defines `values`, which arrive in `places`, and starts a segment that knows their sizes.

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kTypicalSize = 64;
 // Looking at this many of the slots freed last keeps planning linear.
 constexpr int kCandidateSlots = 64;
+// A slot's size is the maximum of this many at most, which keeps that expression small.
+constexpr size_t kMostTenantSizes = 64;
 // A buffer this many times smaller than a slot does not take it from a larger one that may follow.
 constexpr double kMostWaste = 16;
 
@@ -74,7 +76,7 @@ int SlotPlanner::Acquire(const Expr& bytes) {
   const double estimate = std::max<double>(with_typical_sizes_(bytes).AsInt().value_or(0), 64);
   // Growing a slot is worse than any that fits.
   const auto cost = [&](const Slot& slot) {
-    if (std::ranges::count(slot.tenant_sizes, bytes) > 0 && slot.estimate == estimate) return 0.0;
+    if (slot.Knows(bytes) && slot.estimate == estimate) return 0.0;
     const double ratio = slot.estimate / estimate;
     return ratio >= 1 ? ratio : kMostWaste + 1 / ratio;
   };
@@ -83,6 +85,7 @@ int SlotPlanner::Acquire(const Expr& bytes) {
   for (int i = count - 1; i >= std::max(count - kCandidateSlots, 0); --i) {
     const Slot& slot = slots_[free_[i]];
     if (slot.estimate > kMostWaste * estimate) continue;
+    if (slot.tenant_sizes.size() == kMostTenantSizes && !slot.Knows(bytes)) continue;
     if (!best || cost(slot) < cost(slots_[free_[*best]])) best = i;
   }
   if (!best) {
@@ -92,7 +95,7 @@ int SlotPlanner::Acquire(const Expr& bytes) {
   const int index = free_[*best];
   free_.erase(free_.begin() + *best);
   Slot& slot = slots_[index];
-  if (std::ranges::count(slot.tenant_sizes, bytes) == 0) slot.tenant_sizes.push_back(bytes);
+  if (!slot.Knows(bytes)) slot.tenant_sizes.push_back(bytes);
   slot.estimate = std::max(slot.estimate, estimate);
   return index;
 }

@@ -1,6 +1,7 @@
 #ifndef WEFT_COMPILER_MEMORY_PLAN_H_
 #define WEFT_COMPILER_MEMORY_PLAN_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -49,6 +50,8 @@ class SlotPlanner {
 
  private:
   struct Slot {
+    bool Knows(const Expr& bytes) const { return std::ranges::count(tenant_sizes, bytes) > 0; }
+
     std::vector<Expr> tenant_sizes;  // Distinct.
     double estimate;
   };

@@ -25,9 +25,8 @@ ProgramBuilder::ProgramBuilder(const std::string& target_name)
   program_.set_target(target_name);
 }
 
-int ProgramBuilder::AddKernel(const LoopFunction& function, const std::string& fingerprint,
-                              std::string_view name_prefix) {
-  const auto [entry, is_new] = kernel_by_fingerprint_.try_emplace(fingerprint, kernels_.size());
+int ProgramBuilder::AddKernel(const LoopFunction& function, std::string_view name_prefix) {
+  const auto [entry, is_new] = kernel_by_address_.try_emplace(&function, kernels_.size());
   if (is_new) {
     LoopFunction& added = kernels_.emplace_back(function);
     added.name = absl::StrCat(name_prefix, "_", entry->second);

@@ -25,9 +25,8 @@ class ProgramBuilder {
 
   vm::proto::Program& program() { return program_; }
 
-  // These return an index into the program's list of that kind.
-  int AddKernel(const LoopFunction& function, const std::string& fingerprint,
-                std::string_view name_prefix);
+  // These return an index into the program's list of that kind. A kernel is known by its address.
+  int AddKernel(const LoopFunction& function, std::string_view name_prefix);
   int AddSizeFunction(LoopFunction function);
   int AddHostConstant(const Value& constant);
   // Negative if `function` checks nothing.
@@ -43,7 +42,7 @@ class ProgramBuilder {
   const int64_t alignment_;
   std::vector<LoopFunction> kernels_;
   std::vector<LoopFunction> size_functions_;
-  absl::flat_hash_map<std::string, int> kernel_by_fingerprint_;
+  absl::flat_hash_map<const LoopFunction*, int> kernel_by_address_;
   absl::flat_hash_map<Value, int> host_constants_;
   absl::flat_hash_map<Value, int64_t> offset_by_value_;  // Also keeps the bytes alive.
   absl::flat_hash_map<std::string_view, int64_t> offset_by_bytes_;

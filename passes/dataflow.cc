@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "ir/traverse.h"
 
 namespace weft {
@@ -17,11 +18,14 @@ int Dataflow::producer(const Value& value) const {
 }
 
 std::vector<int> Dataflow::readers(const Value& value) const {
+  const std::set<int>& positions = reader_set(value);
+  return {positions.begin(), positions.end()};
+}
+
+const std::set<int>& Dataflow::reader_set(const Value& value) const {
+  static const absl::NoDestructor<std::set<int>> kNone;
   const auto found = readers_.find(value);
-  if (found == readers_.end()) return {};
-  std::vector<int> positions(found->second.begin(), found->second.end());
-  std::ranges::sort(positions);
-  return positions;
+  return found == readers_.end() ? *kNone : found->second;
 }
 
 void Dataflow::Add(int position, const Node& node) {
@@ -87,7 +91,7 @@ void ReplaceLoads(Stage& stage, const Value& buffer, const ExprMapper& replace) 
 }
 
 bool OnlyKernelsRead(const Region& region, const Dataflow& flow, const Value& buffer) {
-  return !flow.is_result(buffer) && std::ranges::all_of(flow.readers(buffer), [&](int reader) {
+  return !flow.is_result(buffer) && std::ranges::all_of(flow.reader_set(buffer), [&](int reader) {
     return region.nodes[reader].kind == Node::Kind::kKernel;
   });
 }

@@ -1,6 +1,7 @@
 #ifndef WEFT_PASSES_DATAFLOW_H_
 #define WEFT_PASSES_DATAFLOW_H_
 
+#include <set>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -18,8 +19,10 @@ class Dataflow {
 
   // Negative for a parameter or a literal.
   int producer(const Value& value) const;
-  // In ascending order.
+  // A copy, in ascending order.
   std::vector<int> readers(const Value& value) const;
+  // The same in constant time, but valid only until the next change.
+  const std::set<int>& reader_set(const Value& value) const;
   bool is_result(const Value& value) const { return results_.contains(value); }
 
   // Keep it current: call Remove before changing a node, and Add afterwards.
@@ -28,7 +31,7 @@ class Dataflow {
 
  private:
   absl::flat_hash_map<Value, int> producers_;
-  absl::flat_hash_map<Value, absl::flat_hash_set<int>> readers_;
+  absl::flat_hash_map<Value, std::set<int>> readers_;
   absl::flat_hash_set<Value> results_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <queue>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +16,8 @@ namespace weft {
 namespace {
 
 constexpr size_t kMostStages = 16;
+// LLVM's time grows with the square of a kernel's buffers.
+constexpr size_t kMostInputs = 128;
 // Less work than this is not worth sharing between threads, so it may all be one tile.
 constexpr int64_t kSmallSteps = 1 << 16;
 // A row with more work than this leaves too few tiles, unless rows are known to be many.
@@ -131,14 +134,17 @@ class TileFuser {
              !CanShare(stage, axis, {});
     });
     std::priority_queue<int> candidates;
+    size_t input_count = 0;
     const auto consider_inputs = [&](int position) {
+      input_count += nodes_[position].inputs.size();
       for (const Value& input : nodes_[position].inputs) candidates.push(flow_.producer(input));
     };
     consider_inputs(root);
     for (int last = root; !candidates.empty() && group.size() < kMostStages; candidates.pop()) {
       const int position = candidates.top();
       if (position < 0 || position == std::exchange(last, position)) continue;
-      if (!IsCandidate(position) || !CanMove(position, root)) continue;
+      if (input_count + nodes_[position].inputs.size() > kMostInputs) continue;
+      if (!CanMove(position, root) || !IsCandidate(position)) continue;
       auto grown = Join(group, position);
       if (!grown || !IsProfitable(*grown, group)) continue;
       group = *std::move(grown);
@@ -150,8 +156,10 @@ class TileFuser {
 
   bool CanMove(int position, int root) const {
     return std::ranges::all_of(nodes_[position].outputs, [&](const Value& output) {
-      return std::ranges::all_of(flow_.readers(output),
-                                 [&](int reader) { return home_[reader] >= root; });
+      // No node moves backwards, so only the readers before the root matter.
+      const std::set<int>& readers = flow_.reader_set(output);
+      return std::all_of(readers.begin(), readers.lower_bound(root),
+                         [&](int reader) { return home_[reader] >= root; });
     });
   }
 
@@ -270,9 +278,9 @@ class TileFuser {
   }
 
   bool Escapes(const Value& buffer, int root) const {
-    return flow_.is_result(buffer) || std::ranges::any_of(flow_.readers(buffer), [&](int reader) {
-             return home_[reader] != root;
-           });
+    return flow_.is_result(buffer) ||
+           std::ranges::any_of(flow_.reader_set(buffer),
+                               [&](int reader) { return home_[reader] != root; });
   }
 
   static void MoveToScratch(Store& store, const Member& member, const Expr& row, int64_t rows,

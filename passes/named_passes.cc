@@ -24,6 +24,7 @@
 #include "passes/split_reductions.h"
 #include "passes/spread_sorts.h"
 #include "passes/stream_softmax.h"
+#include "passes/tie_weights.h"
 #include "passes/transpose_gathers.h"
 #include "passes/use_integer_products.h"
 #include "passes/use_winograd.h"
@@ -52,6 +53,7 @@ std::span<const NamedPass> NamedPasses() {
       {"split_reductions", SplitReductions},
       {"spread_sorts", SpreadSorts},
       {"stream_softmax", StreamSoftmax},
+      {"tie_weights", TieWeights},
       {"transpose_gathers", TransposeGathers},
       {"use_integer_products", UseIntegerProducts},
       {"use_winograd", UseWinograd},
