@@ -3,15 +3,13 @@
 #include "codegen_llvm/compile.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "codegen_llvm/link.h"
 #include "llvm-c/Analysis.h"
 #include "llvm-c/Core.h"
@@ -139,18 +137,9 @@ std::vector<std::string> CompileModules(const MachineSpec& spec,
   for (size_t i = 0; i < functions.size(); ++i) shares[i % count].push_back(functions[i]);
 
   std::vector<CompiledModule> modules(count);
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) {
-      modules[i] = CompileModule(spec, shares[i], write, dump != nullptr);
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency())) {
-    helpers.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
+  ParallelFor(count, AvailableCores(), [&](size_t i) {
+    modules[i] = CompileModule(spec, shares[i], write, dump != nullptr);
+  });
 
   std::vector<std::string> code;
   for (CompiledModule& module : modules) {

@@ -1,14 +1,12 @@
 #include "compiler/kernel_schedules.h"
 
 #include <algorithm>
-#include <exception>
-#include <span>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/error.h"
-#include "vm/thread_pool.h"
+#include "base/parallel.h"
 
 namespace weft {
 namespace {
@@ -19,7 +17,6 @@ constexpr size_t kKernelsPerBatch = 128;
 struct Outcome {
   std::vector<Launch> launches;
   std::vector<std::string> fingerprints;
-  std::exception_ptr failure;
 };
 
 void CollectKernels(const Region& region, std::vector<const Node*>& kernels) {
@@ -30,15 +27,10 @@ void CollectKernels(const Region& region, std::vector<const Node*>& kernels) {
 }
 
 Outcome Schedule(const Node& node, const Target& device) {
-  Outcome outcome;
-  try {
-    outcome.launches = WithContext(absl::StrJoin(node.locations, ", "),
-                                   [&] { return device.Schedule(node.kernel); });
-    for (const Launch& launch : outcome.launches) {
-      outcome.fingerprints.push_back(Fingerprint(launch.function));
-    }
-  } catch (...) {
-    outcome.failure = std::current_exception();
+  Outcome outcome = {WithContext(absl::StrJoin(node.locations, ", "),
+                                 [&] { return device.Schedule(node.kernel); })};
+  for (const Launch& launch : outcome.launches) {
+    outcome.fingerprints.push_back(Fingerprint(launch.function));
   }
   return outcome;
 }
@@ -50,15 +42,13 @@ Schedules ScheduleKernels(const Module& module, const Target& device) {
   for (const Function& function : module.functions) CollectKernels(function.body, nodes);
   Schedules schedules;
   absl::flat_hash_map<std::string, int> code_by_fingerprint;
-  vm::ThreadPool pool(vm::AvailableCores());
+  const int threads = AvailableCores();
   for (size_t start = 0; start < nodes.size(); start += kKernelsPerBatch) {
     std::vector<Outcome> outcomes(std::min(kKernelsPerBatch, nodes.size() - start));
-    pool.Run(std::ssize(outcomes), [&](int, int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i) outcomes[i] = Schedule(*nodes[start + i], device);
-    });
+    ParallelFor(outcomes.size(), threads,
+                [&](size_t i) { outcomes[i] = Schedule(*nodes[start + i], device); });
     for (size_t i = 0; i < outcomes.size(); ++i) {
-      auto& [launches, fingerprints, failure] = outcomes[i];
-      if (failure) std::rethrow_exception(failure);
+      auto& [launches, fingerprints] = outcomes[i];
       std::vector<ScheduledLaunch>& scheduled = schedules.launches[nodes[start + i]];
       for (size_t k = 0; k < launches.size(); ++k) {
         const auto [code, is_new] =

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "absl/strings/str_format.h"
+#include "base/parallel.h"
 #include "vm/memory.h"
 #include "vm/thread_pool.h"
 
@@ -76,7 +77,7 @@ double BestRate(vm::ThreadPool& pool, const Work& work) {
 }  // namespace
 
 MachineLimits MachineLimits::Measure(int threads) {
-  vm::ThreadPool pool(threads > 0 ? threads : vm::AvailableCores());
+  vm::ThreadPool pool(threads > 0 ? threads : AvailableCores());
   MachineLimits limits = {BestRate(pool, [](int64_t) { return MultiplyAddAtBest(); })};
   const std::shared_ptr<void> memory = vm::AllocatePages(kSizes.back());
   std::memset(memory.get(), 0, kSizes.back());

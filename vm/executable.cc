@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/status.h"
 #include "google/protobuf/arena.h"
 #include "vm/cpu_device.h"
@@ -23,7 +24,6 @@
 #include "vm/program.pb.h"
 #include "vm/shared_object.h"
 #include "vm/signature.h"
-#include "vm/thread_pool.h"
 
 namespace weft::vm {
 namespace {

@@ -10,7 +10,6 @@
 #include <cstddef>
 #include <cstring>
 #include <deque>
-#include <exception>
 #include <span>
 #include <utility>
 
@@ -19,8 +18,8 @@
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/parallel.h"
 #include "vm/memory.h"
-#include "vm/thread_pool.h"
 #include "xxhash.h"
 
 namespace weft::vm {
@@ -85,24 +84,17 @@ Header ReadHeader(uint64_t offset, uint64_t file_size, Reader read) {
 }
 
 // Each thread hashes the chunks that it has read, while they are still in its cache.
-uint64_t ReadChunks(const Section& section, char* destination, Reader read, ThreadPool& pool) {
+uint64_t ReadChunks(const Section& section, char* destination, Reader read, int threads) {
   std::vector<uint64_t> hashes((section.size + kChunkSize - 1) / kChunkSize);
-  std::vector<std::exception_ptr> failures(pool.threads());
-  pool.Run(std::ssize(hashes), [&](int thread, int64_t first, int64_t end) {
-    try {
-      for (int64_t chunk = first; chunk < end; ++chunk) {
-        const uint64_t offset = chunk * kChunkSize;
-        const uint64_t size = std::min(kChunkSize, section.size - offset);
-        read(section.offset + offset, size, destination + offset);
-        hashes[chunk] = XXH3_64bits(destination + offset, size);
-      }
-    } catch (const Error&) {
-      failures[thread] = std::current_exception();
+  // Two threads that touched a new huge page would both clear one.
+  ParallelFor(RoundUp(section.size, kHugePage) / kHugePage, threads, [&](size_t page) {
+    const uint64_t end = std::min<uint64_t>((page + 1) * kHugePage, section.size);
+    for (uint64_t offset = page * kHugePage; offset < end; offset += kChunkSize) {
+      const uint64_t size = std::min(kChunkSize, end - offset);
+      read(section.offset + offset, size, destination + offset);
+      hashes[offset / kChunkSize] = XXH3_64bits(destination + offset, size);
     }
   });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
   return Combine(hashes);
 }
 
@@ -110,7 +102,7 @@ uint64_t ReadChunks(const Section& section, char* destination, Reader read, Thre
 class FileReader {
  public:
   FileReader(uint64_t file_size, Reader read, int threads)
-      : file_size_(file_size), read_(read), pool_(threads) {
+      : file_size_(file_size), read_(read), threads_(threads) {
     uint64_t offset = 0;
     do {
       const Header& header = headers_.emplace_back(ReadHeader(offset, file_size, read));
@@ -138,7 +130,7 @@ class FileReader {
     if (section.offset > file_size_ || section.size > file_size_ - section.offset) {
       Fail("corrupt: the section with its ", name, " lies outside it");
     }
-    if (ReadChunks(section, static_cast<char*>(destination), read_, pool_) != section.checksum) {
+    if (ReadChunks(section, static_cast<char*>(destination), read_, threads_) != section.checksum) {
       Fail("corrupt: the checksum of its ", name, " is wrong");
     }
   }
@@ -151,7 +143,7 @@ class FileReader {
 
   const uint64_t file_size_;
   const Reader read_;
-  ThreadPool pool_;
+  const int threads_;
   std::vector<Header> headers_;
   std::vector<Image> variants_;
 };

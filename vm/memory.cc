@@ -13,7 +13,6 @@
 namespace weft::vm {
 namespace {
 
-constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr int64_t kMaxSize = int64_t{1} << 56;
 
 [[noreturn]] void RefuseSize(int64_t bytes) {

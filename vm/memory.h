@@ -7,6 +7,7 @@
 namespace weft::vm {
 
 inline constexpr int64_t kCacheLine = 64;
+inline constexpr int64_t kHugePage = int64_t{2} << 20;
 
 constexpr int64_t RoundUp(int64_t x, int64_t multiple) {
   return (x + multiple - 1) / multiple * multiple;

@@ -5,9 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <optional>
-#include <string>
 #include <system_error>
 #include <thread>
 #include <tuple>
@@ -55,36 +53,7 @@ bool SpinUntil(const Ready& ready) {
   }
 }
 
-// The quota of one cgroup in cores, rounded up, or zero if it has none. Version 2 keeps both
-// numbers in one file.
-int64_t QuotaOf(const std::string& group) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup" + group + "/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu" + group + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu" + group + "/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
-}
-
 }  // namespace
-
-int AvailableCores() {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : std::thread::hardware_concurrency();
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::") && line.find("cpu") == std::string::npos) continue;
-    // The group's ancestors limit it too.
-    for (std::string group = line.substr(line.rfind(':') + 1) + "/"; group.starts_with('/');) {
-      group.erase(group.rfind('/'));
-      if (const int64_t quota = QuotaOf(group); quota > 0) cores = std::min(cores, quota);
-    }
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
-}
 
 // A job ends when its tasks are done, not when every worker has seen it. So a worker may look at a
 // range at any time, and reads the job only after it has claimed some tasks, which keeps it alive.

@@ -9,9 +9,6 @@
 
 namespace weft::vm {
 
-// The cores that this process's affinity and cgroup quota allow.
-int AvailableCores();
-
 // Shares out ranges of tasks among the caller and some workers. The workers start on first use,
 // again after a fork, and sleep once they have been idle for about 100 microseconds.
 class ThreadPool {

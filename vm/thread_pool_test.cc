@@ -98,14 +98,5 @@ TEST(ThreadPoolTest, HasWorkersAfterAFork) {
   EXPECT_EQ(status, 0);
 }
 
-TEST(ThreadPoolTest, AvailableCoresFollowAffinity) {
-  std::jthread([] {
-    cpu_set_t one = {};
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-    EXPECT_EQ(AvailableCores(), 1);
-  }).join();
-}
-
 }  // namespace
 }  // namespace weft::vm
