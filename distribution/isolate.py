@@ -19,13 +19,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 CXX_LIBRARY = "libstdc++.so.6"
+LLVM_LIBRARY = "libLLVM.so.22.1"
+
+# These are linked again from their archives, with only the parts in use: less than half of each.
+# That makes the bundle smaller, and a process quicker to start and lighter.
+RELINKED = {CXX_LIBRARY: "lib/gcc/*/*/libstdc++.a", LLVM_LIBRARY: "lib/libLLVM*.a"}
+
+# lld registers every back end of LLVM. It gets a harmless function in place of these.
+UNUSED_BACK_END = re.compile(r"LLVMInitialize(?!X86|AArch64|NVPTX)\w+")
+HARMLESS = "LLVMInitializeX86TargetInfo"
 
 # Threads are unwound by the one copy that the C library itself loads.
 SHARED_WITH_THE_SYSTEM = {"libgcc_s.so.1"}
 
-# LLVM links this, and with it 40 MB of Unicode tables, only to merge Windows manifests.
-NEVER_CALLED = "libxml2.so.16"
-
+# LLVM needs this only to merge Windows manifests, which is not among the parts in use.
+LEFT_OUT = {"libxml2.so.16"}
 
 LINKER_SYMBOLS = {"__bss_start", "_edata", "_end", "_fini", "_init"}
 
@@ -61,12 +69,13 @@ class Isolator:
     def needed(self, file: Path) -> list[str]:
         """The SDK's libraries that the file loads directly."""
         names = re.findall(r"^  (\S+)$", self.run("llvm-readelf", "--needed-libs", file), re.M)
-        return [n for n in names if n not in SHARED_WITH_THE_SYSTEM and self.library(n).exists()]
+        others = SHARED_WITH_THE_SYSTEM | LEFT_OUT
+        return [n for n in names if n not in others and self.library(n).exists()]
 
     def closure(self, files: Iterable[Path]) -> list[str]:
         names = list({name for file in files for name in self.needed(file)})
         for name in names:  # It grows on the way.
-            names.extend(set(self.needed(self.library(name))) - {*names, NEVER_CALLED})
+            names.extend(set(self.needed(self.library(name))) - set(names))
         return sorted(names)
 
     def symbols(self, file: Path) -> list[Symbol]:
@@ -82,26 +91,21 @@ class Isolator:
         """A step of its own, so that a change to a binary seldom repeats copy_libraries."""
         libraries = self.closure(map(Path, binaries))
         renames = {name: self.file_prefix + name.removeprefix("lib") for name in libraries}
-        renames |= dict.fromkeys(self.exports(NEVER_CALLED), "abort")
         for name in libraries:
             if name == CXX_LIBRARY or CXX_LIBRARY in self.needed(self.library(name)):
                 renames |= {symbol: private_name(symbol) for symbol in self.exports(name)}
-        users = [*map(Path, binaries), *(self.library(n) for n in libraries if n != CXX_LIBRARY)]
-        offered = self.exports(CXX_LIBRARY)
-        cxx_symbols = {
-            symbol.name: symbol.version
-            for file in users
-            for symbol in self.symbols(file)
-            if symbol.section == "UND" and symbol.name in offered and symbol.version
+        users = [*map(Path, binaries), *map(self.library, libraries)]
+        imports = {s.name: s.version for u in users for s in self.symbols(u) if s.section == "UND"}
+        in_use = {
+            library: {name: imports[name] for name in self.exports(library) if imports.get(name)}
+            for library in RELINKED.keys() & libraries
         }
-        plan = {"libraries": libraries, "renames": renames, "cxx_symbols": cxx_symbols}
+        plan = {"libraries": libraries, "renames": renames, "in_use": in_use}
         Path(output).write_text(json.dumps(plan, sort_keys=True))
 
     def copy(self, source: Path, copy: Path, renames: dict[str, str], search_path: str) -> None:
         self.run("llvm-strip", source, "-o", copy)
         copy.chmod(0o755)
-        if NEVER_CALLED in self.needed(copy):
-            subprocess.run([self.patchelf, "--remove-needed", NEVER_CALLED, copy], check=True)
         if self.needed(copy):
             flags = ["--force-rpath", "--set-rpath", search_path]
             subprocess.run([self.patchelf, *flags, copy], check=True)
@@ -117,8 +121,8 @@ class Isolator:
         if missing := expected - {symbol.name for symbol in self.symbols(copy)}:
             sys.exit(f"{source}: renaming fails for {missing}, which share bytes with other names")
 
-    def link_cxx_library(self, output: Path, versions: dict[str, str]) -> None:
-        """Links only the parts of libstdc++ that are used, which is less than half of it."""
+    def relink(self, output: Path, versions: dict[str, str]) -> None:
+        """Links the library of that name, with only the symbols in `versions` and what they need."""
         nodes: dict[str, str] = defaultdict(str)
         for name, version in versions.items():
             nodes[version] += f"{name}; "
@@ -126,18 +130,23 @@ class Isolator:
         script.write_text(
             "".join(f"{v} {{ global: {names}local: *; }};\n" for v, names in nodes.items())
         )
-        flags = ["-shared", "-fuse-ld=lld", f"-Wl,-soname,{CXX_LIBRARY},--version-script={script}"]
-        flags += ["-Wl,--gc-sections,--as-needed,--icf=safe", *(f"-Wl,-u,{n}" for n in versions)]
-        self.run(
-            "clang", *flags, "-l:libstdc++.a", "-lm", "-pthread", "-shared-libgcc", "-o", output
-        )
+        flags = ["-shared", "-fuse-ld=lld", f"-Wl,-soname,{output.name},--version-script={script}"]
+        flags += ["-Wl,--gc-sections,--as-needed,--icf=safe,-z,defs,-Bsymbolic-functions"]
+        for name in versions:
+            is_unused = UNUSED_BACK_END.fullmatch(name)
+            flags += [f"-Wl,--defsym={name}={HARMLESS}" if is_unused else f"-Wl,-u,{name}"]
+        inputs = sorted(self.sdk.glob(RELINKED[output.name]))
+        inputs += map(self.library, self.needed(self.library(output.name)))
+        system = ["-lm", "-ldl", "-lrt", "-pthread", "-shared-libgcc"]
+        self.run("clang", *flags, *inputs, *system, "-o", output)
 
     def copy_libraries(self, folder: str, plan_file: str) -> None:
         plan = json.loads(Path(plan_file).read_text())
         with tempfile.TemporaryDirectory() as scratch:
             sources = {name: self.library(name) for name in plan["libraries"]}
-            sources[CXX_LIBRARY] = Path(scratch, CXX_LIBRARY)
-            self.link_cxx_library(sources[CXX_LIBRARY], plan["cxx_symbols"])
+            for name, versions in plan["in_use"].items():
+                sources[name] = Path(scratch, name)
+                self.relink(sources[name], versions)
             for name, source in sources.items():
                 self.copy(source, Path(folder, plan["renames"][name]), plan["renames"], "$ORIGIN")
 
