@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/status.h"
@@ -16,7 +14,6 @@
 #include "vm/cuda/cuda_device.h"
 #include "vm/cuda/driver.h"
 #include "vm/cuda/simulated_driver.h"
-#include "vm/describe.h"
 #include "vm/format.h"
 #include "vm/frame.h"
 #include "vm/guarded_device.h"
@@ -24,6 +21,7 @@
 #include "vm/program.pb.h"
 #include "vm/shared_object.h"
 #include "vm/signature.h"
+#include "vm/variants.h"
 
 namespace weft::vm {
 namespace {
@@ -66,30 +64,6 @@ class FramePool {
   std::array<std::atomic<Frame*>, 16> places_ = {};
 };
 
-Port ToPort(const proto::Port& stored) {
-  Port port = {.name = stored.name(),
-               .dtype = static_cast<DType>(stored.dtype()),
-               .is_sequence = stored.is_sequence(),
-               .is_optional = stored.is_optional()};
-  if (stored.has_rank()) port.shape.emplace();
-  for (const auto& dimension : stored.shape()) {
-    port.shape->push_back({dimension.size(), dimension.name()});
-  }
-  return port;
-}
-
-Signature ToSignature(const proto::Function& function) {
-  Signature signature = {
-      .name = function.name(),
-      .default_names = {function.default_names().begin(), function.default_names().end()}};
-  for (const proto::Port& port : function.inputs()) signature.inputs.push_back(ToPort(port));
-  for (const proto::Port& port : function.outputs()) signature.outputs.push_back(ToPort(port));
-  for (const proto::Growth& growth : function.growths()) {
-    signature.growths.push_back({growth.input(), growth.output(), growth.axis()});
-  }
-  return signature;
-}
-
 // Unless it `shares` them, the result does not keep the weights alive.
 Tensor ToTensor(const proto::Constant& constant, const Image& image, bool shares) {
   const auto dtype = static_cast<DType>(constant.dtype());
@@ -102,62 +76,6 @@ Tensor ToTensor(const proto::Constant& constant, const Image& image, bool shares
   char* data = static_cast<char*>(image.weights.get()) + constant.weights_offset();
   const Tensor view(dtype, std::move(shape), {image.weights, data});
   return shares ? view : view.Clone();
-}
-
-const proto::Program& ParseProgram(const std::string& bytes, google::protobuf::Arena& arena) {
-  auto& program = *google::protobuf::Arena::Create<proto::Program>(&arena);
-  if (!program.ParseFromString(bytes)) Fail("corrupt: its bytecode does not parse");
-  return program;
-}
-
-bool SuitsThisCpu(const proto::Program& program) {
-  return std::ranges::all_of(program.cpu_features(), HasCpuFeature);
-}
-
-// The first of those that use the most of this processor's features. If none suits it, the least
-// demanding one, whose refusal says best what is missing.
-size_t BestVariant(std::span<const Image> variants) {
-  std::vector<int> scores;
-  for (const Image& variant : variants) {
-    google::protobuf::Arena arena;
-    const proto::Program& program = ParseProgram(variant.code.program, arena);
-    scores.push_back(program.cpu_features_size() * (SuitsThisCpu(program) ? 1 : -1));
-  }
-  return std::ranges::max_element(scores) - scores.begin();
-}
-
-const proto::Program& RequireCpuFeatures(const proto::Program& program) {
-  std::ranges::for_each(program.cpu_features(), RequireCpuFeature);
-  return program;
-}
-
-std::vector<std::string> GpusOf(std::string_view ptx) {
-  std::vector<std::string> gpus;
-  for (std::string_view line : absl::StrSplit(ptx, '\n')) {
-    if (absl::ConsumePrefix(&line, ".target ")) gpus.emplace_back(line);
-  }
-  gpus.erase(std::ranges::unique(gpus).begin(), gpus.end());
-  return gpus;
-}
-
-Description Describe(const std::vector<Image>& variants) {
-  Description description;
-  const size_t best = BestVariant(variants);
-  for (size_t i = 0; i < variants.size(); ++i) {
-    google::protobuf::Arena arena;
-    const proto::Program& program = ParseProgram(variants[i].code.program, arena);
-    description.variants.push_back(
-        {.cpu_features = {program.cpu_features().begin(), program.cpu_features().end()},
-         .gpus = GpusOf(variants[i].code.device),
-         .weights_size = variants[i].weights_size,
-         .suits_this_cpu = i == best && SuitsThisCpu(program)});
-    if (i != best) continue;
-    description.target = program.target();
-    for (const proto::Function& function : program.functions()) {
-      description.signatures.push_back(ToSignature(function));
-    }
-  }
-  return description;
 }
 
 class LoadedExecutable final : public Executable {
@@ -247,12 +165,6 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(std::string_view im
   return Catch([&]() -> std::unique_ptr<Executable> {
     return std::make_unique<LoadedExecutable>(ReadImage(image, ThreadCount(options), BestVariant),
                                               options);
-  });
-}
-
-absl::StatusOr<Description> DescribeFile(const std::string& path) {
-  return Catch([&] {
-    return WithContext(path, [&] { return Describe(ReadVariantsWithoutWeights(path)); });
   });
 }
 

@@ -50,28 +50,4 @@ void* SharedObject::FindAddress(const std::string& name) const {
   return address;
 }
 
-bool HasCpuFeature(std::string_view feature) {
-#ifdef __x86_64__
-  // The builtin takes only literals.
-#define WEFT_FEATURE(name) (feature == (name) && __builtin_cpu_supports(name))
-  return feature == "x86_64" || WEFT_FEATURE("sse3") || WEFT_FEATURE("ssse3") ||
-         WEFT_FEATURE("sse4.1") || WEFT_FEATURE("sse4.2") || WEFT_FEATURE("popcnt") ||
-         WEFT_FEATURE("avx") || WEFT_FEATURE("avx2") || WEFT_FEATURE("fma") ||
-         WEFT_FEATURE("f16c") || WEFT_FEATURE("bmi") || WEFT_FEATURE("bmi2") ||
-         WEFT_FEATURE("avx512f") || WEFT_FEATURE("avx512vl") || WEFT_FEATURE("avx512bw") ||
-         WEFT_FEATURE("avx512dq") || WEFT_FEATURE("avx512cd") || WEFT_FEATURE("avx512vbmi") ||
-         WEFT_FEATURE("avx512vnni") || WEFT_FEATURE("avxvnni");
-#undef WEFT_FEATURE
-#else
-  return feature == "aarch64";
-#endif
-}
-
-void RequireCpuFeature(std::string_view feature) {
-  if (!HasCpuFeature(feature)) {
-    Unsupported("the executable needs a processor with ", feature,
-                "; compile it again on this machine, or with a --cpu that suits it");
-  }
-}
-
 }  // namespace weft::vm

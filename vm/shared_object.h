@@ -32,10 +32,6 @@ class SharedObject {
   void* handle_ = nullptr;
 };
 
-// `feature` is "x86_64", "aarch64", or one of LLVM's names for x86.
-bool HasCpuFeature(std::string_view feature);
-void RequireCpuFeature(std::string_view feature);
-
 }  // namespace weft::vm
 
 #endif  // WEFT_VM_SHARED_OBJECT_H_
