@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "base/file.h"
 #include "gtest/gtest.h"
-#include "importer/graph_importer.h"
 #include "importer/rule.h"
+#include "importer/supported_operators.h"
 #include "onnx/defs/schema.h"
 #include "ops/standard.h"
 

@@ -7,15 +7,9 @@
 
 #include "importer/source.h"
 #include "ir/builder.h"
-#include "ir/registry.h"
 #include "ir/value.h"
 
 namespace weft::importer {
-
-inline constexpr int kLatestOpset = 27;
-
-// Fails with one message that lists every node that cannot be imported.
-void RequireSupportedOperators(const Source& source, const Registry& registry);
 
 // Appends the model's main graph and returns its outputs. `inputs` take the
 // place of initializers of the same names.
