@@ -31,8 +31,4 @@ Builtin FindBuiltin(std::string_view name) {
   Fail("there is no builtin named ", name);
 }
 
-bool IsStatefulBuiltin(std::string_view name) {
-  return name == "next_random_key" || name == kCallWithEffects;
-}
-
 }  // namespace weft

@@ -28,9 +28,6 @@ using Builtin = std::vector<HostValue> (*)(std::span<HostValue> arguments, Built
 // Fails if there is none of this name.
 Builtin FindBuiltin(std::string_view name);
 
-// Whether equal arguments may give different results, so that no pass may fold, hoist or merge it.
-bool IsStatefulBuiltin(std::string_view name);
-
 }  // namespace weft
 
 #endif  // WEFT_BASE_BUILTINS_H_

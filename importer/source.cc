@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/tensor_proto.h"
 #include "google/protobuf/io/zero_copy_stream_impl.h"
 #include "importer/mlir/translate.h"
 #include "onnx/defs/parser.h"
@@ -51,41 +52,6 @@ Tensor FromRawBytes(const onnx::TensorProto& proto, std::string_view bytes,
     return {type, Extents(proto), {owner, const_cast<char*>(bytes.data())}};
   }
   return Tensor::FromPackedBytes(type, Extents(proto), bytes);
-}
-
-// The low `width` bytes of each value, which is how ONNX's typed fields hold
-// narrow elements.
-template <typename Field>
-std::string LowBytes(const Field& values, size_t width) {
-  std::string bytes(values.size() * width, '\0');
-  for (int k = 0; k < values.size(); ++k) std::memcpy(&bytes[k * width], &values[k], width);
-  return bytes;
-}
-
-std::string TypedFieldBytes(const onnx::TensorProto& proto, DType type) {
-  const int width = ByteWidth(type);
-  switch (type) {
-    case DType::kF32:
-      return LowBytes(proto.float_data(), width);
-    case DType::kF64:
-      return LowBytes(proto.double_data(), width);
-    case DType::kI64:
-      return LowBytes(proto.int64_data(), width);
-    case DType::kU32:
-    case DType::kU64:
-      return LowBytes(proto.uint64_data(), width);
-    default:
-      return LowBytes(proto.int32_data(), width);
-  }
-}
-
-Tensor ReadStrings(const onnx::TensorProto& proto) {
-  const int64_t count = CheckedByteSize(DType::kString, Extents(proto)) / ByteWidth(DType::kString);
-  if (count != proto.string_data_size())
-    Fail("the shape needs ", count, " strings, not ", proto.string_data_size());
-  Tensor tensor = Tensor::Uninitialized(DType::kString, Extents(proto));
-  std::ranges::copy(proto.string_data(), tensor.data<std::string>());
-  return tensor;
 }
 
 bool IsExternal(const onnx::TensorProto& proto) {
@@ -263,10 +229,10 @@ Tensor Source::ReadExternal(const onnx::TensorProto& proto) const {
 Tensor Source::Read(const onnx::TensorProto& proto) const {
   const DType type = ElementType(proto);
   if (proto.has_segment()) Unsupported("tensors in segments are not supported");
-  if (type == DType::kString) return ReadStrings(proto);
+  if (type == DType::kString) return FromTypedFields(proto, type);
   if (IsExternal(proto)) return ReadExternal(proto);
   if (!proto.raw_data().empty()) return FromRawBytes(proto, proto.raw_data(), arena_);
-  return Tensor::FromPackedBytes(type, Extents(proto), TypedFieldBytes(proto, type));
+  return FromTypedFields(proto, type);
 }
 
 Tensor Source::Read(const onnx::SparseTensorProto& proto) const {

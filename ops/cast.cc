@@ -25,6 +25,13 @@ Expr ToPowerOfTwo(const Expr& x, const OperatorCall& call) {
   return Bitcast(DType::kF8E8M0, Cast(DType::kU8, code));
 }
 
+// As Cast, but what is too large for a float of 8 bits or fewer becomes its largest value.
+Expr SaturatingCast(DType type, const Expr& x) {
+  if (!IsFloat(type) || BitWidth(type) > 8) return Cast(type, x);
+  return Cast(type, Clamp(Cast(DType::kF32, x), Scalar::Lowest(type).as_double(),
+                          Scalar::Highest(type).as_double()));
+}
+
 Value Convert(Builder& b, const OperatorCall& call, DType type) {
   const Value& x = call.input(0);
   if (x.dtype() == type) return x;
@@ -60,12 +67,6 @@ Value BitCast(Builder& b, const OperatorCall& call) {
 }
 
 }  // namespace
-
-Expr SaturatingCast(DType type, const Expr& x) {
-  if (!IsFloat(type) || BitWidth(type) > 8) return Cast(type, x);
-  return Cast(type, Clamp(Cast(DType::kF32, x), Scalar::Lowest(type).as_double(),
-                          Scalar::Highest(type).as_double()));
-}
 
 Registry CastOperators() {
   return {

@@ -1,11 +1,10 @@
 #include "tools/values/value_proto.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "base/error.h"
+#include "base/tensor_proto.h"
 #include "tools/values/onnx_data.pb.h"
 
 namespace weft::tools {
@@ -16,41 +15,14 @@ constexpr int kUndefined = 0;
 constexpr int kTensorElements = 1;
 constexpr int kSequenceElements = 3;
 
-// A typed field keeps each element, or each byte of packed elements, in the low bytes of a number.
-template <typename Field>
-std::string LowBytes(const Field& field, DType dtype) {
-  std::string bytes;
-  for (const auto& number : field) {
-    bytes.append(reinterpret_cast<const char*>(&number), ByteWidth(dtype));
-  }
-  return bytes;
-}
-
-std::string TypedFieldBytes(const pb::Tensor& proto, DType dtype) {
-  if (dtype == DType::kF32) return LowBytes(proto.float_data(), dtype);
-  if (dtype == DType::kF64) return LowBytes(proto.double_data(), dtype);
-  if (dtype == DType::kI64) return LowBytes(proto.int64_data(), dtype);
-  if (dtype == DType::kU32 || dtype == DType::kU64) return LowBytes(proto.uint64_data(), dtype);
-  return LowBytes(proto.int32_data(), dtype);
-}
-
 Tensor ToTensor(const pb::Tensor& proto) {
   if (proto.data_type() == kUndefined) Fail("not a TensorProto: it has no element type");
   const std::optional<DType> dtype = DTypeFromOnnx(proto.data_type());
   if (!dtype) Unsupported("ONNX's element type ", proto.data_type(), " is not supported");
   if (proto.data_location() != 0) Unsupported("the tensor keeps its data in another file");
-  const std::vector<int64_t> shape(proto.dims().begin(), proto.dims().end());
-  if (*dtype != DType::kString) {
-    if (proto.has_raw_data()) return Tensor::FromPackedBytes(*dtype, shape, proto.raw_data());
-    return Tensor::FromPackedBytes(*dtype, shape, TypedFieldBytes(proto, *dtype));
-  }
-  const int64_t count = CheckedByteSize(*dtype, shape) / ByteWidth(*dtype);
-  if (count != proto.string_data_size()) {
-    Fail("the shape needs ", count, " strings, not ", proto.string_data_size());
-  }
-  Tensor tensor = Tensor::Uninitialized(*dtype, shape);
-  std::copy(proto.string_data().begin(), proto.string_data().end(), tensor.data<std::string>());
-  return tensor;
+  if (*dtype == DType::kString || !proto.has_raw_data()) return FromTypedFields(proto, *dtype);
+  return Tensor::FromPackedBytes(*dtype, {proto.dims().begin(), proto.dims().end()},
+                                 proto.raw_data());
 }
 
 Sequence ToSequence(const pb::Container& proto) {
