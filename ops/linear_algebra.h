@@ -5,7 +5,7 @@
 
 namespace weft::ops {
 
-// Einsum, Det and EyeLike.
+// Det and EyeLike.
 Registry LinearAlgebraOperators();
 
 }  // namespace weft::ops

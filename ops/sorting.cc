@@ -5,123 +5,10 @@
 #include "ir/stmt.h"
 #include "ops/definition.h"
 #include "ops/indexing.h"
+#include "ops/sort_list.h"
 
 namespace weft::ops {
 namespace {
-
-Expr Counter(const char* name) { return Local(name, DType::kIndex); }
-Expr AsIndex(const Expr& x) { return Cast(DType::kIndex, x); }
-
-DType KeyType(DType type) {
-  if (IsFloat(type)) return type == DType::kF64 ? DType::kI64 : DType::kI32;
-  return type == DType::kBool ? DType::kU8 : ComputeType(type);
-}
-
-// An integer that sorts as `x` does, with the two zeros equal and NaN last. Its complement sorts
-// the other way.
-Expr SortKey(const Expr& x) {
-  const DType type = KeyType(x.type());
-  if (!IsFloat(x.type())) return Cast(type, x);
-  const Expr highest(Scalar::Highest(type));
-  const Expr bits = Bitcast(type, Widen(x));
-  const Expr magnitude = bits & highest;
-  return Select(Eq(x, x), Select(bits < 0, -magnitude, magnitude), highest);
-}
-
-// A list of keys and their positions, in the temporaries of a Serial program. It has two halves,
-// between which the passes of a sort go back and forth.
-class SortList {
- public:
-  static std::vector<Type> Temporaries(DType element, const Expr& capacity) {
-    return {
-        {KeyType(element), {2, capacity}}, {DType::kI64, {2, capacity}}, {DType::kI64, {kDigits}}};
-  }
-  explicit SortList(const Values& temporaries)
-      : keys_(temporaries[0]), positions_(temporaries[1]), places_(temporaries[2]) {}
-
-  const Expr& size() const { return size_; }
-  Expr key(const Expr& i) const { return keys_({half_, i}); }
-  Expr position(const Expr& i) const { return AsIndex(positions_({half_, i})); }
-
-  Stmt Clear() const { return AssignAll({size_, half_}, {0, 0}); }
-  Stmt Set(const Expr& i, const Expr& key, const Expr& position) const {
-    return Put(half_, i, key, position);
-  }
-  Block Push(const Expr& key, const Expr& position) const {
-    return {Set(size_, key, position), Assign(size_, size_ + 1)};
-  }
-
-  // Stable. Counting digits pays once the list outweighs the tables of counts.
-  Block Sort() const {
-    return {If(size_ < 32 * ByteWidth(keys_.dtype()), MergeSort(), RadixSort())};
-  }
-
- private:
-  static constexpr int kDigits = 256;
-
-  // A counting sort by each byte, from the lowest, unless all keys agree on it.
-  Block RadixSort() const {
-    const DType type = keys_.dtype();
-    const Expr byte = Axis("byte", ByteWidth(type));
-    const auto digit_of = [&](const Expr& i) {
-      const Expr biased = key(i) ^ Expr(Scalar::Lowest(type));
-      return AsIndex(Cast(DType::kU8, biased >> Cast(type, 8 * byte)));
-    };
-    const Expr digit = Axis("digit", kDigits);
-    const Expr item = Axis("item", size_);
-    const Expr total = Local("total", DType::kI64);
-    const Expr count = Local("count", DType::kI64);
-    const Expr place = places_({digit_of(item)});
-    const Store advance = {places_, {digit_of(item)}, place + 1};
-    const Block distribute = {
-        Assign(total, Constant(DType::kI64, 0)),
-        For(digit, {Assign(count, places_({digit})), Write(places_, {digit}, total),
-                    Assign(total, total + count)}),
-        For(item, {WriteAll({{keys_, {1 - half_, AsIndex(place)}, key(item)},
-                             {positions_, {1 - half_, AsIndex(place)}, positions_({half_, item})},
-                             advance})}),
-        Assign(half_, 1 - half_)};
-    return {For(byte, {For(digit, {Write(places_, {digit}, Constant(DType::kI64, 0))}),
-                       For(item, {WriteAll({advance})}),
-                       If(AsIndex(places_({digit_of(0)})) < size_, distribute)})};
-  }
-
-  // No branch depends on the keys.
-  Block MergeSort() const {
-    const Expr width = Counter("width");
-    const Expr start = Counter("start");
-    const Expr middle = Counter("middle");
-    const Expr end = Counter("end");
-    const Expr left = Counter("left");
-    const Expr right = Counter("right");
-    const Expr takes_left = Local("takes_left", DType::kBool);
-    const Expr step = Axis("merged", end - start);
-    const Expr taken = Select(takes_left, left, right);
-    const Expr in_order = key(Min(left, middle - 1)) <= key(Min(right, end - 1));
-    const Block merge = {
-        Assign(middle, Min(start + width, size_)),
-        AssignAll({end, left, right}, {Min(middle + width, size_), start, middle}),
-        For(step, {Assign(takes_left, (right >= end) | ((left < middle) & in_order)),
-                   Put(1 - half_, start + step, key(taken), position(taken)),
-                   AssignAll({left, right},
-                             {left + AsIndex(takes_left), right + 1 - AsIndex(takes_left)})}),
-        Assign(start, end)};
-    return {Assign(width, 1),
-            While(width < size_, {Assign(start, 0), While(start < size_, merge),
-                                  AssignAll({width, half_}, {2 * width, 1 - half_})})};
-  }
-
-  Stmt Put(const Expr& half, const Expr& i, const Expr& key, const Expr& position) const {
-    return WriteAll(
-        {{keys_, {half, i}, key}, {positions_, {half, i}, Cast(DType::kI64, position)}});
-  }
-
-  Value keys_;
-  Value positions_;
-  Value places_;  // Where the next key with each digit goes.
-  Expr size_ = Counter("size");
-  Expr half_ = Counter("half");
-};
 
 // The operands of TopK.
 struct Selection {
@@ -325,90 +212,10 @@ Values Unique(Builder& b, const OperatorCall& call) {
   return {b.Call("Gather", {x, firsts}, {{"axis", int64_t{axis}}}), firsts, inverse, counts};
 }
 
-// Boxes as their lowest and highest coordinate along each of the two axes.
-Value Corners(Builder& b, const Value& boxes, bool is_centred) {
-  return b.Map({boxes.dim(0), boxes.dim(1), 2, 2}, [&](const Indices& i) {
-    const Expr first = Widen(boxes({i[0], i[1], i[2]}));
-    const Expr second = Widen(boxes({i[0], i[1], i[2] + 2}));
-    return is_centred ? Select(Eq(i[3], 0), first - second / 2, first + second / 2)
-                      : Select(Eq(i[3], 0), Min(first, second), Max(first, second));
-  });
-}
-
-// Whether the intersection of two boxes is more than `limit` times their union.
-Expr Overlap(const Value& corners, const Indices& one, const Indices& other, const Expr& limit) {
-  const auto low = [&](const Indices& box, int axis) { return corners(Join({box, {axis, 0}})); };
-  const auto high = [&](const Indices& box, int axis) { return corners(Join({box, {axis, 1}})); };
-  const auto area = [&](const Indices& box) {
-    return (high(box, 0) - low(box, 0)) * (high(box, 1) - low(box, 1));
-  };
-  const auto shared = [&](int axis) {
-    return Max(Min(high(one, axis), high(other, axis)) - Max(low(one, axis), low(other, axis)), 0);
-  };
-  const Expr intersection = shared(0) * shared(1);
-  return (intersection > 0) & (intersection / (area(one) + area(other) - intersection) > limit);
-}
-
-// For each image and class: the boxes that survive, best first, then -1 up to `most`.
-Value SuppressBoxes(Builder& b, const OperatorCall& call, const Expr& most) {
-  const Value& scores = call.input(1);
-  const Value corners = Corners(b, call.input(0), Flag(call, "center_point_box"));
-  const Expr limit =
-      Cast(corners.dtype(), call.has_input(3) ? OnlyElement(b, call.input(3), "iou_threshold") : 0);
-  const Shape rows = Before(scores.shape(), 2);
-  return b.Serial(
-      rows, {{DType::kI64, Join({rows, {most}})}},
-      SortList::Temporaries(scores.dtype(), scores.dim(2)),
-      [&](const Indices& row, const Values& outputs, const Values& temporaries) {
-        const SortList list(temporaries);
-        const Expr box = Axis("box", scores.dim(2));
-        const Expr score = scores(Join({row, {box}}));
-        const Expr qualifies =
-            call.has_input(4) ? score > OnlyElement(b, call.input(4), "score_threshold") : true;
-        const Expr next = Counter("next");
-        const Expr kept = Counter("kept");
-        const Expr rival = Counter("rival");
-        const Expr survives = Local("survives", DType::kBool);
-        // Survivors move to the front of the list.
-        const Expr overlap =
-            Overlap(corners, {row[0], list.position(next)}, {row[0], list.position(rival)}, limit);
-        const Block consider = {
-            AssignAll({rival, survives}, {0, true}),
-            While(survives & (rival < kept), {AssignAll({rival, survives}, {rival + 1, !overlap})}),
-            If(survives,
-               {list.Set(kept, list.key(next), list.position(next)), Assign(kept, kept + 1)}),
-            Assign(next, next + 1)};
-        const Expr j = Axis("j", most);
-        Block block = {list.Clear(), For(box, {If(qualifies, list.Push(!SortKey(score), box))})};
-        Append(block, list.Sort());
-        Append(block, {AssignAll({next, kept}, {0, 0}),
-                       While((next < list.size()) & (kept < most), consider),
-                       For(j, {Write(outputs[0], Join({row, {j}}),
-                                     Cast(DType::kI64, When(j < kept, list.position(j), -1)))})});
-        return block;
-      })[0];
-}
-
-Value NonMaxSuppression(Builder& b, const OperatorCall& call) {
-  const Value& scores = call.input(1);
-  RequireRank(scores, 3, "the scores");
-  RequireFloat(call.input(0), "the boxes");
-  RequireShape(b, call.input(0), {scores.dim(0), scores.dim(2), 4}, "the boxes");
-  const Expr wanted = call.has_input(2) ? ReadIndex(b, call.input(2), "the number of boxes") : 0;
-  const Value boxes = SuppressBoxes(b, call, b.AsDimension(Clamp(wanted, 0, scores.dim(2))));
-  const Value places =
-      b.Call("NonZero", {b.Map(boxes.shape(), [&](const Indices& i) { return boxes(i) >= 0; })});
-  return b.Map({places.dim(1), 3}, [&](const Indices& i) {
-    const auto place = [&](int axis) { return AsIndex(places({axis, i[0]})); };
-    return Select(i[1] < 2, places({i[1], i[0]}), boxes({place(0), place(1), place(2)}));
-  });
-}
-
 }  // namespace
 
 Registry SortingOperators() {
   return {
-      {"NonMaxSuppression", Define({"center_point_box"}, NonMaxSuppression)},
       {"TopK", {{"axis", "largest", "sorted"}, TopK}},
       {"weft.TopKByMerging", {{"axis", "largest", "sorted"}, TopKByMerging}},
       {"Unique", {{"axis", "sorted"}, Unique}},

@@ -5,7 +5,7 @@
 
 namespace weft::ops {
 
-// TopK, Unique and NonMaxSuppression.
+// TopK and Unique.
 Registry SortingOperators();
 
 }  // namespace weft::ops

@@ -7,6 +7,7 @@
 #include "ops/cast.h"
 #include "ops/convolution.h"
 #include "ops/cumulative.h"
+#include "ops/einsum.h"
 #include "ops/encoding.h"
 #include "ops/fourier.h"
 #include "ops/gather.h"
@@ -30,6 +31,7 @@
 #include "ops/sequence.h"
 #include "ops/sorting.h"
 #include "ops/strings.h"
+#include "ops/suppression.h"
 #include "ops/transposed.h"
 #include "ops/view.h"
 
@@ -43,6 +45,7 @@ constexpr Registry (*kFamilies[])() = {
     ops::CastOperators,                //
     ops::ConvolutionOperators,         //
     ops::CumulativeOperators,          //
+    ops::EinsumOperators,              //
     ops::EncodingOperators,            //
     ops::FourierOperators,             //
     ops::GatherOperators,              //
@@ -66,6 +69,7 @@ constexpr Registry (*kFamilies[])() = {
     ops::SequenceOperators,            //
     ops::SortingOperators,             //
     ops::StringOperators,              //
+    ops::SuppressionOperators,         //
     ops::TransposedOperators,          //
     ops::ViewOperators,                //
 };
