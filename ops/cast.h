@@ -1,7 +1,6 @@
 #ifndef WEFT_OPS_CAST_H_
 #define WEFT_OPS_CAST_H_
 
-#include "ir/expr.h"
 #include "ir/registry.h"
 
 namespace weft::ops {
