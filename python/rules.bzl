@@ -6,7 +6,7 @@ def native_module(name, python, **kwargs):
     """Links weft._native for the repository `python`, against the SDK's shared libraries."""
     native.cc_binary(
         name = name,
-        srcs = ["arrays.cc", "arrays.h", "callbacks.cc", "callbacks.h", "gpu_tensors.cc", "gpu_tensors.h", "module.cc"],
+        srcs = ["arrays.cc", "arrays.h", "callbacks.cc", "callbacks.h", "gpu_tensors.cc", "gpu_tensors.h", "model.cc", "model.h", "module.cc"],
         additional_linker_inputs = ["exports.lds"],
         linkopts = ["-Wl,--version-script=$(location exports.lds)"],
         linkshared = True,
