@@ -20,6 +20,9 @@ import numpy as np
 TOOLS = Path(__file__).parents[2] / "bazel-bin/tools"
 Call = Callable[[], Sequence[Any]]
 
+# Its reports would leave the machine, from a thread that runs during the timings.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 @dataclass(frozen=True)
 class Job:
@@ -119,11 +122,25 @@ class Weft(Engine):
     def compile(self) -> None:
         WeftRun(self.job).compile()
 
+    def source(self) -> Path:
+        return self.job.output(".weftx")
+
     def load(self) -> Call:
         options = self.module.SessionOptions(intra_op_num_threads=self.job.threads)
-        session = self.module.InferenceSession(self.job.output(".weftx"), options)
+        session = self.module.InferenceSession(self.source(), options)
         feed = self.feed
         return lambda: session.run(None, feed)
+
+
+class WeftCached(Weft):
+    """Opens the ONNX file, which the compile cache has seen."""
+
+    def compile(self) -> None:
+        self.load()
+
+    def source(self) -> Path:
+        os.environ["WEFT_CACHE_DIR"] = str(self.job.folder)
+        return self.job.model
 
 
 class OnnxRuntime(Engine):
@@ -273,6 +290,7 @@ class TorchCompiled(TorchEager):
 
 ENGINES: dict[str, type[Engine]] = {
     "weft": Weft,
+    "weft-cached": WeftCached,
     "weft-run": WeftRun,
     "onnxruntime": OnnxRuntime,
     "reference": Reference,

@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import os
 import re
 import statistics
 import time
@@ -21,11 +22,16 @@ HOPELESS = 4
 _loaded: tuple[Engine, Call]  # In a contestant's process.
 
 
-def _compile(name: str, job: Job) -> float:
+def _cpu_seconds() -> float:
+    """Of all threads, and of the child processes that have ended."""
+    return sum(os.times()[:4])
+
+
+def _compile(name: str, job: Job) -> tuple[float, float]:
     engine = ENGINES[name](job)
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), _cpu_seconds()
     engine.compile()
-    return time.perf_counter() - start
+    return time.perf_counter() - start, _cpu_seconds() - cpu_start
 
 
 def _load(name: str, job: Job) -> tuple[float, list[np.ndarray], float]:
@@ -44,6 +50,10 @@ def _load(name: str, job: Job) -> tuple[float, list[np.ndarray], float]:
 def _time(seconds: float) -> float:
     engine, call = _loaded
     return engine.time(call, seconds)
+
+
+def _with_call(function: Callable[[Call], float]) -> float:
+    return function(_loaded[1])
 
 
 def _plainly(function: Callable[..., Any], *arguments: object) -> Any:
@@ -72,6 +82,7 @@ class Result:
 
     failure: str = ""
     compile_s: float = math.nan
+    compile_cpu_s: float = math.nan
     load_s: float = math.nan  # With the first result.
     peak_mb: float = math.nan
     error: float = math.nan
@@ -103,8 +114,8 @@ class Contestant:
             return None
 
     def compile(self, job: Job) -> None:
-        if ENGINES[self.name].compiles:
-            self.result.compile_s = self._ask(_compile, self.name, job) or math.nan
+        if ENGINES[self.name].compiles and (answer := self._ask(_compile, self.name, job)):
+            self.result.compile_s, self.result.compile_cpu_s = answer
 
     def load(self, job: Job) -> None:
         if answer := self._ask(_load, self.name, job):
@@ -112,6 +123,11 @@ class Contestant:
 
     def time(self, seconds: float) -> float:
         return float(self._ask(_time, seconds) or math.nan)
+
+    def apply(self, function: Callable[[Call], float]) -> float:
+        """Gives `function` the loaded model, in its process."""
+        answer = self._ask(_with_call, function)
+        return math.nan if answer is None else float(answer)
 
 
 def reference_outputs(model: Path) -> list[np.ndarray]:
