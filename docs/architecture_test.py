@@ -19,17 +19,16 @@ def names_in(cell):
 def test_packages_use_only_what_the_table_allows():
     allowed = {}
     for packages, _, uses in rows_under("Packages"):
-        direct = set(allowed) if "All of the above" in uses else names_in(uses)
+        direct = names_in(uses).union(allowed if "All of the above" in uses else ())
         reachable = direct.union(*(allowed.get(name, ()) for name in direct))
         allowed |= {package: reachable | {package} for package in names_in(packages)}
     graph = Path("docs/libraries").read_text()
-    edges = re.findall(r'"(//(\w+)\S*)" -> "((?://|@+sdk//:)(\w+)\S*)"', graph)
+    edges = re.findall(r"^@*(//(\w+)\S*) @*((?://|sdk//:)(\w+)\S*)$", graph, re.M)
     assert len(edges) > 500
-    everywhere = {"absl", "xxhash"}
     assert [
         f"{user} -> {used}"
         for user, package, used, name in edges
-        if name not in allowed[package] | everywhere
+        if name not in allowed[package] | {"absl"}
     ] == []
 
 
