@@ -5,8 +5,10 @@ set -euo pipefail
 checkout=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 bazel=$checkout/bazelw
 folder=$(mktemp -d)
-cp -r "$checkout/examples/downstream/." "$checkout/third_party/no_java" "$folder"
 cd "$folder"
+cp -r "$checkout/examples/downstream/." .
+mkdir third_party
+cp -r "$checkout/third_party/no_java" third_party
 trap '"$bazel" clean --expunge; rm -rf "$folder"' EXIT
 sed -i -e "s|WEFT_GIT_URL|file://$checkout|" \
   -e "s|WEFT_COMMIT|$(git -C "$checkout" rev-parse HEAD)|" WORKSPACE
