@@ -80,7 +80,7 @@ TEST_P(TiedWeightsTest, AreStoredOnceHoweverTheyAreWritten) {
 }
 
 TEST_P(TiedWeightsTest, AreStoredOnceInHalfPrecision) {
-  EXPECT_LT(Copies(Model(kAsExported, DType::kF16)), 1.3);
+  EXPECT_LT(Copies(Model(kAsExported, DType::kF16)), 0.8);
 }
 
 TEST_P(TiedWeightsTest, MatricesThatDifferInOneElementAreBothKept) {
