@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen_cpu/matrix_vector_loops.h"
 #include "codegen_cpu/transpose.h"
 #include "codegen_cpu/vector_loop.h"
 #include "codegen_llvm/machine_spec.h"
@@ -35,8 +36,9 @@ bool HasLongChain(const Stage& stage) {
          std::ranges::any_of(
              Subexpressions(ExprsOf(stage)),
              [](const Expr& x) {
-               return x.type() == DType::kF32 &&
-                      (x.is(ExprKind::kExp) || x.is(ExprKind::kTanh) || x.is(ExprKind::kErf));
+               return x.is(ExprKind::kBitcast) ||  // As in rounding to a level.
+                      (x.type() == DType::kF32 &&
+                       (x.is(ExprKind::kExp) || x.is(ExprKind::kTanh) || x.is(ExprKind::kErf)));
              });
 }
 
@@ -159,6 +161,7 @@ bool VectorizesInnerAxis(const Stage& stage) {
 Block StageLoops(const Stage& stage, const CpuMachine& machine) {
   if (stage.primitive == Primitive::kSerial) return Nest(stage.axes, stage.body);
   if (stage.stores.empty()) return {};
+  if (auto loops = MatrixVectorLoops(stage, machine)) return *std::move(loops);
   if (VectorizesInnerAxis(stage)) return AlongInnerAxis(stage, machine);
   if (const auto axis = TransposedAxis(stage, machine)) {
     return TransposingLoops(stage, *axis, machine,

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/axes.h"
 #include "ir/concatenation.h"
 #include "ir/contraction.h"
 #include "ir/traverse.h"
@@ -16,10 +17,20 @@ std::vector<Version> VersionsOf(const Stage& stage) {
     return versions;
   }
   const auto product = AsContraction(stage);
-  if (!product || !product->right.is(ExprKind::kSelect)) return {{true, stage}};
+  if (!product) return {{true, stage}};
+  // Few rows do not repay packing, nor the strided reads of a register tile without it.
+  Stage unpacked = stage;
+  unpacked.primitive = Primitive::kReduce;
+  if (!product->right.is(ExprKind::kSelect)) {
+    const bool streams = product->rows.empty() && product->right.type() == DType::kF32 &&
+                         product->right.is(ExprKind::kLoad) &&
+                         !ReadsOnlyConstants(product->right) &&
+                         StrideOf(FlatOffset(product->right), product->columns.back()) == Expr(1);
+    return {{true, streams ? unpacked : stage}};
+  }
   const Expr& condition = product->right.operand(0);
   if (condition.has_vars() || condition.has_loads()) return {{true, stage}};
-  versions = {{condition, stage}, {!condition, stage}};
+  versions = {{condition, stage}, {!condition, unpacked}};
   for (Version& version : versions) {
     Expr& element = version.stage.accumulators[0].element;
     element = Substitute(element, {{condition, version.condition == condition}});

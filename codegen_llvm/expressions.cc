@@ -61,12 +61,13 @@ llvm::Value* Emitter::Emit(const Expr& x) {
   return memo_[x] = value;
 }
 
-// If the roots call inline math, emits one step of each in turn, so that their latencies overlap.
-// Gives the expressions under which their values are then known.
+// If the roots call inline math or quantize, emits one step of each in turn, so that their
+// latencies overlap. Gives the expressions under which their values are then known.
 std::vector<Expr> Emitter::EmitInTurns(std::vector<Expr> roots) {
   if (spec_.is_gpu || roots.size() < 2 || roots.size() > kInterleavedChains) return roots;
   bool has_math = false;
   const ExprMapper expand = BottomUp([&](const Expr& x) {
+    has_math |= x.is(kBitcast);
     const auto expansion = x.kind() >= kExp ? ExpandMath(x) : std::nullopt;
     if (!expansion || !Proves(!expansion->out_of_range)) return x;
     has_math = true;

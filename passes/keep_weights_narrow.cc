@@ -114,11 +114,6 @@ class Narrower {
            bytes <= kLargestShare * static_cast<double>(wide);
   }
 
-  static Indices UsedBy(const Expr& x, Indices axes) {
-    std::erase_if(axes, [&](const Expr& axis) { return !Contains(x, axis); });
-    return axes;
-  }
-
   // A load of `leaf` from panels of its own.
   Expr Pack(const Expr& leaf, const std::vector<Expr>& inner) {
     const auto place = [&](const Expr& panel, const Expr& lane) {

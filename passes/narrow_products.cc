@@ -25,7 +25,7 @@ class Narrower {
     if (!product) return NarrowWindow(stage, (*factors)[0], (*factors)[1]);
     if (!IsNarrow(product->left, stage) || !IsNarrow(product->right, stage)) return false;
     // Weights will be on the right once they are constants. Until then, their axes must come last.
-    if (IsWeight(product->left) && !IsWeight(product->right)) {
+    if (around_.IsWeight(product->left) && !around_.IsWeight(product->right)) {
       std::ranges::stable_partition(stage.axes, [&](const Expr& axis) {
         return std::ranges::count(product->rows, axis) == 0;
       });
@@ -52,13 +52,6 @@ class Narrower {
       return Offset(InlineLoad(*map, x.buffer()(x.indices())));
     }
     return std::nullopt;
-  }
-
-  bool IsWeight(const Expr& x) const {
-    return std::ranges::all_of(Collect(x, ExprKind::kLoad), [&](const Expr& load) {
-      const Stage* map = around_.MapBehind(load);
-      return map != nullptr ? IsWeight(map->stores[0].value) : load.buffer().is_literal();
-    });
   }
 
   bool IsNarrow(const Expr& factor, const Stage& stage) {

@@ -9,6 +9,7 @@
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/products.h"
 
 namespace weft {
 namespace {
@@ -21,11 +22,6 @@ constexpr int64_t kLongestStridedPanel = 256;
 
 void Extend(Indices& indices, const Indices& more) {
   indices.insert(indices.end(), more.begin(), more.end());
-}
-
-Indices UsedBy(const Expr& factor, Indices axes) {
-  std::erase_if(axes, [&](const Expr& axis) { return !Contains(factor, axis); });
-  return axes;
 }
 
 class Packer {

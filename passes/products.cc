@@ -17,8 +17,9 @@ std::optional<std::array<Expr, 2>> AsSumOfProducts(const Stage& stage) {
   return std::array{element.operand(0), element.operand(1)};
 }
 
-bool VariesWith(const Expr& x, const std::vector<Expr>& axes) {
-  return std::ranges::any_of(axes, [&](const Expr& axis) { return Contains(x, axis); });
+Indices UsedBy(const Expr& x, Indices axes) {
+  std::erase_if(axes, [&](const Expr& axis) { return !Contains(x, axis); });
+  return axes;
 }
 
 void Surroundings::Rewrite(Function& function,
@@ -43,6 +44,13 @@ const Stage* Surroundings::MapBehind(const Expr& x) const {
   const int position = x.is(ExprKind::kLoad) ? flow_.producer(x.buffer()) : -1;
   const Stage* stage = position < 0 ? nullptr : SoleStage(region_.nodes[position]);
   return stage != nullptr && PlainStore(*stage) != nullptr ? stage : nullptr;
+}
+
+bool Surroundings::IsWeight(const Expr& x) const {
+  return std::ranges::all_of(Collect(x, ExprKind::kLoad), [&](const Expr& load) {
+    const Stage* map = MapBehind(load);
+    return map != nullptr ? IsWeight(map->stores[0].value) : load.buffer().is_literal();
+  });
 }
 
 Value Surroundings::Add(Stage stage) {

@@ -17,7 +17,9 @@ namespace weft {
 // The factors of a Reduce or Contract that only sums their product.
 std::optional<std::array<Expr, 2>> AsSumOfProducts(const Stage& stage);
 
-bool VariesWith(const Expr& x, const std::vector<Expr>& axes);
+// Those of `axes` that `x` varies with, and whether there are any.
+Indices UsedBy(const Expr& x, Indices axes);
+inline bool VariesWith(const Expr& x, const Indices& axes) { return !UsedBy(x, axes).empty(); }
 
 // What a rewrite of one stage may do to the region around it.
 class Surroundings {
@@ -28,6 +30,9 @@ class Surroundings {
 
   // If `x` is a load from the buffer of a Map's PlainStore, that Map as it was before any rewrite.
   const Stage* MapBehind(const Expr& x) const;
+
+  // Whether `x` reads only constants, perhaps through Maps.
+  bool IsWeight(const Expr& x) const;
 
   // These two put a kernel in front of the stage, and give its first output.
   Value Add(Stage stage);

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
 #include "passes/products.h"
@@ -18,6 +20,7 @@ constexpr int64_t kMostSteps = std::numeric_limits<int32_t>::max() / (255 * 255)
 // The product of two such scales is a normal number, and stays finite times any sum.
 constexpr double kSmallestScale = 1e-18;
 constexpr double kLargestScale = 1e14;
+constexpr double kSmallestDivisor = 1e-9;  // Nor does that product overflow over this.
 
 // A number that is `steps` * `scale`.
 struct Scaled {
@@ -78,7 +81,10 @@ std::optional<Scaled> Trace(const Expr& load, Surroundings& around) {
                 Substitute(source->scale, place)};
 }
 
-bool SumIntegers(Stage& stage, Surroundings& around) {
+using Buffers = absl::flat_hash_set<Value>;
+
+// Leaves `stage` a Map that scales a new buffer of integer sums.
+bool SumIntegers(Stage& stage, Surroundings& around, Buffers& all_sums) {
   const auto factors = AsSumOfProducts(stage);
   if (!factors || (*factors)[0].type() != kF32 ||
       Product(Extents(stage.inner_axes)).bounds().upper > kMostSteps) {
@@ -89,19 +95,86 @@ bool SumIntegers(Stage& stage, Surroundings& around) {
   if (!right) return false;
   const Expr scale = left->scale * right->scale;
   if (VariesWith(scale, stage.inner_axes)) return false;
-  Accumulator& sum = stage.accumulators[0];
+  const Accumulator& sum = stage.accumulators[0];
   const Expr state = Local(sum.state.name(), kI32);
   const Expr incoming = Local(sum.incoming.name(), kI32);
-  const ExprMapper rescale = Substituter({{sum.state, Cast(kF32, state) * scale}});
+  const Value sums(Type{kI32, Extents(stage.axes)});
+  all_sums.insert(sums);
+  Stage integers = stage;
+  integers.accumulators = {
+      {state, incoming, Constant(kI32, 0), left->steps * right->steps, state + incoming}};
+  integers.stores = {{sums, stage.axes, state}};
+  around.Add(std::move(integers));
+  const ExprMapper rescale = Substituter({{sum.state, Cast(kF32, sums(stage.axes)) * scale}});
+  stage = {.axes = stage.axes, .stores = stage.stores};
   for (Store& store : stage.stores) MapExprs(store, rescale);
-  sum = {state, incoming, Constant(kI32, 0), left->steps * right->steps, state + incoming};
   return true;
 }
+
+// Divides the scale and the bias of integer sums by the scale that they are next quantized with,
+// which takes a division out of every element.
+class Requantizer {
+ public:
+  Requantizer(Stage& map, Surroundings& around, const Buffers& sums)
+      : map_(map), around_(around), sums_(sums) {}
+
+  bool Run() {
+    if (PlainStore(map_) == nullptr || !IsInteger(map_.stores[0].value.type())) return false;
+    Expr& value = map_.stores[0].value;
+    for (const Expr& quotient : Collect(value, ExprKind::kDiv)) {
+      divisor_ = quotient.operand(1);
+      if (quotient.type() != kF32 || !divisor_.is(ExprKind::kConstant) ||
+          !IsOrdinaryScale(divisor_) || !Proves(divisor_ > kSmallestDivisor)) {
+        continue;
+      }
+      if (const auto divided = Divide(quotient.operand(0), kDeepestSearch)) {
+        value = Substitute(value, {{quotient, *divided}});
+        return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  static constexpr int kDeepestSearch = 10;
+
+  std::optional<Expr> Divide(const Expr& x, int depth) {
+    if (depth == 0) return std::nullopt;
+    if (const Stage* map = around_.MapBehind(x)) return Divide(InlineLoad(*map, x), depth - 1);
+    if (x.operands().size() != 2 || !IsFloat(x.operand(1).type()) ||
+        !around_.IsWeight(x.operand(1)))
+      return std::nullopt;
+    const Expr& first = x.operand(0);
+    std::optional<Expr> rest;
+    if (x.is(ExprKind::kMul) && first.is(ExprKind::kCast) && first.operand(0).is(ExprKind::kLoad) &&
+        sums_.contains(first.operand(0).buffer())) {
+      rest = first;
+    } else if (x.is(ExprKind::kAdd) || x.is(ExprKind::kMin) || x.is(ExprKind::kMax)) {
+      rest = Divide(first, depth - 1);
+    }
+    if (!rest) return std::nullopt;
+    const Expr part = x.operand(1) / divisor_;
+    const Indices axes = UsedBy(part, map_.axes);
+    return x.WithOperands({*rest, axes.empty() ? part : around_.AddMap(axes, part)(axes)});
+  }
+
+  Stage& map_;
+  Surroundings& around_;
+  const Buffers& sums_;
+  Expr divisor_;
+};
 
 }  // namespace
 
 void UseIntegerProducts(Function& function, const PassContext& /*context*/) {
-  Surroundings::Rewrite(function, SumIntegers);
+  Buffers sums;
+  Surroundings::Rewrite(function, [&](Stage& stage, Surroundings& around) {
+    return SumIntegers(stage, around, sums);
+  });
+  if (sums.empty()) return;
+  Surroundings::Rewrite(function, [&](Stage& stage, Surroundings& around) {
+    return Requantizer(stage, around, sums).Run();
+  });
 }
 
 }  // namespace weft
