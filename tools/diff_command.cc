@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "base/status.h"
@@ -185,7 +186,11 @@ Json DiffCommand::Check(const CaseFolder& folder) const {
 
 Json DiffCommand::CheckMaybeInChild(const CaseFolder& folder) const {
   if (!isolate_) return Check(folder);
-  return Json::parse(OrFail(RunInChild([&] { return ToText(Check(folder)); })));
+  return Json::parse(OrFail(RunInChild([&] {
+    // The child ends without running destructors.
+    const absl::Cleanup stop_python = [&] { sides_.running_python.reset(); };
+    return ToText(Check(folder));
+  })));
 }
 
 ExitStatus DiffCommand::Run(const decltype(CompileOptions::after_pass)& observer) {

@@ -1,11 +1,13 @@
 #ifndef WEFT_TOOLS_DIFF_SIDES_H_
 #define WEFT_TOOLS_DIFF_SIDES_H_
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "compiler/compiler.h"
 #include "importer/importer.h"
+#include "tools/processes.h"
 #include "tools/runner.h"
 
 namespace weft::tools {
@@ -25,6 +27,8 @@ struct Sides {
   CompileOptions compiled;  // The other sides have the defaults.
   CallFlags call;
   std::string python = "python3";
+  // Serves all models, since importing a runtime takes longer than running most of them.
+  mutable std::shared_ptr<Coprocess> running_python;
 };
 
 }  // namespace weft::tools

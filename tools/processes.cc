@@ -1,5 +1,8 @@
 #include "tools/processes.h"
 
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,19 +40,6 @@ absl::StatusOr<std::string> RunInChild(const std::function<std::string()>& work)
   return ReadFile(folder / "result");
 }
 
-void RunProgram(std::vector<std::string> arguments) {
-  std::vector<char*> pointers;
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
-  // The child only replaces itself, so other threads do no harm.
-  const absl::StatusOr<std::string> outcome = RunInChild([&]() -> std::string {
-    execvp(pointers[0], pointers.data());
-    Fail("cannot run it: ", std::strerror(errno));
-  });
-  const std::string_view errors = outcome.status().message();
-  if (!outcome.ok()) Fail(arguments[0], ": ", errors.substr(errors.rfind('\n') + 1));
-}
-
 TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "weft-XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) Fail("cannot create ", path_, ": ", std::strerror(errno));
 }
@@ -57,6 +47,58 @@ TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path(
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
+}
+
+Coprocess::~Coprocess() {
+  if (child_ != 0) Stop();
+}
+
+void Coprocess::Start() {
+  std::vector<char*> pointers;
+  for (std::string& argument : arguments_) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    Fail("cannot start a process: ", std::strerror(errno));
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (folder_ / "errors").c_str(),
+                                   O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, pointers[0], &actions, nullptr, pointers.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (error != 0) {
+    close(ends[0]);
+    Fail("cannot run ", arguments_[0], ": ", std::strerror(error));
+  }
+  child_ = child;
+  socket_ = ends[0];
+}
+
+int Coprocess::Stop() {
+  close(socket_);
+  int status = 0;
+  waitpid(std::exchange(child_, 0), &status, 0);
+  return status;
+}
+
+std::string Coprocess::Ask(const std::string& line) {
+  if (child_ == 0) Start();
+  const std::string question = line + "\n";
+  if (send(socket_, question.data(), question.size(), MSG_NOSIGNAL) == std::ssize(question)) {
+    std::string answer;
+    for (char next = 0; read(socket_, &next, 1) == 1; answer += next) {
+      if (next == '\n') return answer;
+    }
+  }
+  const int status = Stop();
+  if (WIFSIGNALED(status)) Fail(arguments_[0], ": ", strsignal(WTERMSIG(status)));
+  const std::string errors(absl::StripAsciiWhitespace(ReadFile(folder_ / "errors")));
+  Fail(arguments_[0], ": ", errors.substr(errors.rfind('\n') + 1));
 }
 
 }  // namespace weft::tools

@@ -49,6 +49,19 @@ TEST_F(DiagnosisTest, ComparesAnyTwoSides) {
   ExpectRefusal("weft-diff " + external + "./absent", {"./absent", "No such file"});
 }
 
+TEST_F(DiagnosisTest, StartsPythonOnceAndAgainAfterItDies) {
+  Write("python", R"(#!/bin/bash
+echo >>starts
+if [[ $(wc -l <starts) == 1 ]]; then kill -KILL $$; fi
+exec $DATA/../external/python311/bin/python "$@")");
+  const Outcome outcome =
+      Run("chmod +x python; weft-diff m.onnxtxt m.onnxtxt m.onnxtxt --against=onnx-reference "
+          "--python=./python");
+  EXPECT_MENTIONS(outcome.out, "./python: Killed");
+  EXPECT_MENTIONS(outcome.out, "2 passed, 0 differ, 1 errors");
+  EXPECT_EQ(Succeed("cat starts"), "\n\n");
+}
+
 TEST_F(DiagnosisTest, OutlivesACrashAndWritesJson) {
   WriteModel("crash", "(float[2] x) => (y) { y = Tan (x) }");
   WriteModel("fine", "(float[2] x) => (y) { y = Neg (x) }");
