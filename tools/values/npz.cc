@@ -85,6 +85,8 @@ std::string SerializeNpz(const std::vector<NamedValue>& values) {
     if (index < 0) Fail(zip_strerror(archive.get()));
     source.release();  // The archive owns it now.
     zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+    // The format's first day, as NumPy writes it, so that equal results give equal files.
+    zip_file_set_dostime(archive.get(), index, /*dostime=*/0, /*dosdate=*/0x21, 0);
   }
   if (zip_close(archive.get()) != 0) Fail(zip_strerror(archive.get()));
   archive.release();  // Closing has freed it.

@@ -216,6 +216,10 @@ TEST(NpzTest, DetectsCorruptData) {
   EXPECT_TRUE(ParseNpz(SerializeNpz({})).empty());
 }
 
+TEST(NpzTest, HoldsNoTimeOfWriting) {
+  EXPECT_EQ(SerializeNpz({{"a", Value("f32=1")}}).substr(10, 4), std::string("\0\0\x21\0", 4));
+}
+
 TEST(OutputPlanTest, WritesAllOrNothing) {
   const std::string a = testing::TempDir() + "a.bin";
   const std::string b = testing::TempDir() + "b.npy";
