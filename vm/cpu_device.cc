@@ -1,5 +1,8 @@
 #include "vm/cpu_device.h"
 
+#include <algorithm>
+#include <atomic>
+#include <exception>
 #include <utility>
 
 #include "vm/memory.h"
@@ -43,6 +46,8 @@ class CpuStream final : public Stream {
       kernel(launch.arguments.data(), 0, launch.tasks, launch.scratch, errors_[0].words);
     } else if (launch.operations < kMinParallelOperations) {
       run(0, 0, launch.tasks);
+    } else if (launch.stop != nullptr) {
+      RunUntilStopped(launch, run);
     } else {
       pool_.Run(launch.tasks, run);
     }
@@ -57,6 +62,25 @@ class CpuStream final : public Stream {
   struct ErrorFlag {
     int64_t words[2] = {};
   };
+
+  // Only the caller's thread may check the conditions, so it tells the others to stop.
+  void RunUntilStopped(const KernelLaunch& launch, ThreadPool::Body run) {
+    const int64_t piece = launch.tasks / (launch.operations / kManyOperations + 1) + 1;
+    std::exception_ptr interruption;
+    std::atomic<bool> is_stopped = false;
+    pool_.Run(launch.tasks, [&](int thread, int64_t first, int64_t end) {
+      for (; first < end && !is_stopped; first += piece) {
+        run(thread, first, std::min(first + piece, end));
+        try {
+          if (thread == 0) launch.stop->Check();
+        } catch (...) {
+          interruption = std::current_exception();
+          is_stopped = true;
+        }
+      }
+    });
+    if (interruption) std::rethrow_exception(interruption);
+  }
 
   // The stride stays put from launch to launch, so each thread keeps to memory in its own cache.
   void GrowScratch(int64_t bytes) {

@@ -8,9 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "base/interruption.h"
 #include "base/tensor.h"
 
 namespace weft::vm {
+
+// So much work takes milliseconds, beside which a look at the clock or at the bytecode is free.
+inline constexpr int64_t kManyOperations = int64_t{1} << 30;
 
 struct KernelInfo {
   std::string name;
@@ -28,6 +32,7 @@ struct KernelLaunch {
   // The sizes in bytes of the first arguments, if the device checks bounds.
   std::span<const int64_t> buffer_sizes;
   void* scratch = nullptr;  // If given, a CPU runs all tasks on one thread, with this memory.
+  const StopConditions* stop = nullptr;  // If given, a CPU checks them between tasks.
 };
 
 // A kernel's failed check.

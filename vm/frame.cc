@@ -4,6 +4,7 @@
 #include <bit>
 #include <chrono>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -246,6 +247,10 @@ class BytecodeFrame final : public Frame {
                             .check_site = launch.check_site()};
     if (request.tasks <= 0) return;
     stop_->Check();
+    if (request.operations > kManyOperations) {
+      CheckLaterAllocations();
+      request.stop = stop_;
+    }
     request.arguments = Gather(launch.argument_registers());
     if (profile_ == nullptr && !traits_.checks_bounds) return stream_->Launch(request);
 
@@ -261,6 +266,20 @@ class BytecodeFrame final : public Frame {
     stream_->Launch(request);
     record.duration_ns = SynchronizedTime() - record.start_ns;
     profile_->push_back(std::move(record));
+  }
+
+  // A result that cannot fit in memory is refused now, not after the kernels that lead to it.
+  void CheckLaterAllocations() const {
+    for (const proto::Instruction& later : function_.instructions() | std::views::drop(next_)) {
+      // From one of these on, sizes are not yet known or not yet checked.
+      if (later.has_compute() || later.has_require() || later.has_measure() || later.has_read() ||
+          later.has_jump()) {
+        return;
+      }
+      if (!later.has_allocate()) continue;
+      CheckedByteSize(static_cast<DType>(later.allocate().dtype()),
+                      Values(later.allocate().shape_registers()));
+    }
   }
 
   void Execute(const proto::Allocate& allocate) {

@@ -51,12 +51,32 @@ TEST_F(LanguageTest, TimeoutEndsAnEndlessLoop) {
   }
 }
 
+TEST_F(LanguageTest, TimeoutEndsAKernelThatWouldTakeHours) {
+  Write("m.weft", R"(weft 1 func f(%x: f32[n]) {
+    %y: f32[n] = reduce (i < n) over (k < n) {
+      init sum = f32(0) each term = sin(%x[i] * %x[k]) step sum = sum + term %y[i] = sum }
+    return %y })");
+  Succeed("weft-compile m.weft -o m.weftx");
+  for (const std::string threads : {"1", "3"}) {
+    ExpectRefusal("weft-vm m.weftx --input=4000000xf32=1 --timeout=0.2 --threads=" + threads,
+                  {"deadline"});
+  }
+  // Long enough to be cut into pieces, none of which may be lost.
+  Succeed("weft-vm m.weftx --input=25001xf32=1 --expected_output=25001xf32=21037.6 --threads=3");
+}
+
 TEST_F(LanguageTest, ATerabyteIsRefusedUnderASmallCap) {
   WriteModel("input", "(int64[2] s) => (y) { y = ConstantOfShape (s) }");
   WriteModel("fixed", "() => (y) <int64[2] s = {1000000, 1000000}> { y = ConstantOfShape (s) }");
-  for (const std::string call : {"input.onnxtxt --input=2xi64=1000000", "fixed.onnxtxt",
-                                 "input.onnxtxt --input=2xi64=4611686018427387904",
-                                 "input.onnxtxt --input=1000000x1000000xi64"}) {
+  // Its reductions need little memory, and would take hours.
+  WriteModel("late", R"((float[1] x) => (y) <int64[1] s = {1000000000000}> {
+                          wide = Expand (x, s) y = Softmax (wide) })");
+  WriteModel("open", "(float[1] x, int64[1] s) => (y) { wide = Expand (x, s) y = Softmax (wide) }");
+  for (const std::string call :
+       {"input.onnxtxt --input=2xi64=1000000", "fixed.onnxtxt", "late.onnxtxt --input=1xf32",
+        "open.onnxtxt --input=1xf32 --input=1xi64=1000000000000",
+        "input.onnxtxt --input=2xi64=4611686018427387904",
+        "input.onnxtxt --input=1000000x1000000xi64"}) {
     ExpectRefusal("ulimit -d 2000000; weft-run --threads=2 " + call, {"memory"});
   }
 }
