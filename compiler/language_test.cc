@@ -164,6 +164,18 @@ TEST(LanguageTest, MistakesNameTheirPlace) {
   }
 }
 
+TEST(LanguageTest, AFailedCallNamesThePlaceOfAnyKindOfNode) {
+  for (
+      const std::string line :
+      {R"(require n < 1, "too long")", "%y: f32[1] = Gather(%x, %at)",
+       R"(%y: f32[1] = map (i < 1) { %y[i] = %x[0 if check(%at[i] < 1, %at[i], "{} is bad")] })"}) {
+    const auto session = Open("weft 1 func main(%x: f32[n], %at: i64[1]) {\n" + line +
+                              (line.starts_with('%') ? " return %y }" : " return }"));
+    EXPECT_THAT(session->Call(Values{Floats({1}), Ints({5})}).status().message(),
+                testing::StartsWith("a.weft:2:"));
+  }
+}
+
 TEST(LanguageTest, AHostFunctionIsACustomOperator) {
   Registry registry = StandardOperators();
   registry["com.example.Scale"] = DefineHostOperator(

@@ -26,8 +26,11 @@ size_t NumberEnd(std::string_view text) {
 
 }  // namespace
 
-Lexer::Lexer(std::string_view source, std::string_view file_name)
-    : source_(source), file_name_(file_name) {
+Lexer::Lexer(std::string_view source, std::string_view file_name) : file_name_(file_name) {
+  line_starts_.push_back(source.data());
+  for (const char& character : source) {
+    if (character == '\n') line_starts_.push_back(&character + 1);
+  }
   std::string_view rest = absl::StripLeadingAsciiWhitespace(source);
   while (!rest.empty()) {
     if (rest.starts_with('#')) {
@@ -119,10 +122,9 @@ void Lexer::FailExpecting(std::string_view what) const {
 }
 
 std::string Lexer::Place(const Token& token) const {
-  const std::string_view before = source_.substr(0, token.text.data() - source_.data());
-  const size_t line_start = before.rfind('\n') + 1;  // Wraps to zero on the first line.
-  return absl::StrCat(file_name_, ":", std::ranges::count(before, '\n') + 1, ":",
-                      before.size() - line_start + 1);
+  const auto next_line = std::ranges::upper_bound(line_starts_, token.text.data());
+  return absl::StrCat(file_name_, ":", next_line - line_starts_.begin(), ":",
+                      token.text.data() - next_line[-1] + 1);
 }
 
 Lexer::Nesting::Nesting(Lexer& lexer) : lexer_(lexer) {

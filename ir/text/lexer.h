@@ -89,9 +89,9 @@ class Lexer {
  private:
   Token Scan(std::string_view rest) const;
 
-  std::string_view source_;
   std::string_view file_name_;
   std::vector<Token> tokens_;
+  std::vector<const char*> line_starts_;
   size_t position_ = 0;
   int depth_ = 0;
 };

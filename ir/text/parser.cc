@@ -193,7 +193,7 @@ class Parser {
     });
   }
 
-  // Runs `build`, whose nodes and errors then name the call at `start`.
+  // Runs `build`, whose nodes and errors then name the place `start`.
   template <typename Build>
   std::invoke_result_t<Build> Located(const Token& start, const std::vector<std::string>& given,
                                       Build build) {
@@ -240,6 +240,7 @@ class Parser {
   }
 
   void ParseLine() {
+    const Token start = lexer_.Peek();
     if (lexer_.Accept("const")) {
       const Token name = lexer_.Expect(Token::Kind::kValue, "a name such as @0");
       lexer_.Expect("=");
@@ -249,8 +250,8 @@ class Parser {
                                      ? Value::Constant(*literal.constant(), label)
                                      : literal);
     }
-    if (lexer_.At("require") || lexer_.At("assume")) return Append(ParseCheck());
-    if (lexer_.Accept("bind")) return Append(ParseBind());
+    if (lexer_.At("require") || lexer_.At("assume")) return Append(start, ParseCheck());
+    if (lexer_.Accept("bind")) return Append(start, ParseBind());
 
     std::vector<Output> outputs;
     if (lexer_.Peek().kind == Token::Kind::kValue) {
@@ -261,7 +262,7 @@ class Parser {
       });
       lexer_.Expect("=");
     }
-    if (text::AtKernel(lexer_)) return Append(ParseKernel(outputs));
+    if (text::AtKernel(lexer_)) return Append(start, ParseKernel(outputs));
     if (AcceptBeforeName("call")) return Assign(outputs, ParseFunctionCall());
     if (AcceptBeforeName("host")) return ParseHostCall(outputs);
     if (!outputs.empty() && AtItem()) return Assign(outputs, exprs_.ParseItem());
@@ -281,7 +282,7 @@ class Parser {
       return ParseOperator(outputs);
     }
     node.outputs = DefineAll(outputs);
-    Append(std::move(node));
+    Append(start, std::move(node));
   }
 
   std::vector<std::string> ParseLocations() {
@@ -290,9 +291,9 @@ class Parser {
     return locations;
   }
 
-  void Append(Node node) {
+  void Append(const Token& start, Node node) {
     node.locations = ParseLocations();
-    builder_.Append(std::move(node));
+    Located(start, node.locations, [&] { builder_.Append(std::move(node)); });
   }
 
   std::vector<Value> DefineAll(const std::vector<Output>& outputs) {
@@ -382,7 +383,7 @@ class Parser {
                       ", not ", outputs[i].type->ToString());
       }
     }
-    builder_.Append(std::move(node));
+    Located(start, node.locations, [&] { builder_.Append(node); });
   }
 
   Program& program_;

@@ -20,7 +20,7 @@ struct ParseOptions {
   bool allow_unknown_dimensions = false;
   // Gives functions that have only parameters. One that needs a type is a tensor without a rank.
   bool inputs_only = false;
-  // Makes "file:line:column" the location of a call that has no other.
+  // Makes "file:line:column" the location of a node that has no other.
   bool locates_calls = false;
 };
 
