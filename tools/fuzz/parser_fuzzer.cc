@@ -16,6 +16,7 @@
 #include "tools/values/npz.h"
 #include "tools/values/text.h"
 #include "tools/values/value_proto.h"
+#include "vm/format.h"
 
 namespace weft::fuzz {
 namespace {
@@ -55,6 +56,8 @@ constexpr Parser kParsers[] = {
     {"--parser=onnxtxt", [](std::string_view text) { OrFail(ImportOnnxText(text)); }},
     {"--parser=pb", ParseProto},
     {"--parser=spec", ParseSpec},
+    // Only the container: the code in it is trusted.
+    {"--parser=weftx", [](std::string_view bytes) { vm::ReadImage(bytes, /*threads=*/1); }},
 };
 
 const Parser* chosen = nullptr;
