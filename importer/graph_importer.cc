@@ -1,9 +1,11 @@
 #include "importer/graph_importer.h"
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -24,6 +26,17 @@ constexpr int kDeepestCall = 64;
 // Where a rank depends on a condition, the rest of the graph is imported for each outcome. One of
 // them usually fails at once, but if not, the copies multiply.
 constexpr int kMostCopies = 512;
+// With these, a few bytes can ask for a tensor of any size.
+constexpr std::string_view kSizedByValues[] = {"ConstantOfShape", "Expand", "OneHot", "Pad",
+                                               "Range",           "Resize", "Tile"};
+constexpr int64_t kMostGibibytes = 512;
+
+// If fusion never stores the tensor, no allocation refuses it, and its reader runs for hours.
+void RequireStorable(Builder& b, const Value& tensor) {
+  b.Require(tensor.size() <= (kMostGibibytes << 30) / ByteWidth(tensor.dtype()),
+            absl::StrCat("{} elements take more memory than the limit of ", kMostGibibytes, " GiB"),
+            {tensor.size()});
+}
 
 Value Lookup(const Scope& scope, const std::string& name) {
   const auto found = scope.find(name);
@@ -185,7 +198,9 @@ class Frame {
            node.name != "Split")
       --count;
     if (count == 0) Fail("it has no outputs");
-    return ImportNode(b_, node);
+    const std::vector<Value> results = ImportNode(b_, node);
+    if (std::ranges::count(kSizedByValues, node.name) > 0) RequireStorable(b_, results[0]);
+    return results;
   }
 
   // A reference to an attribute that the function's caller left out is absent.

@@ -180,6 +180,11 @@ TEST(Refusals, NameTheirCause) {
        "functions are recursive"},
       {ModelText("() => (int64 y) <int64 y = {99999999999999999999}> {}"),
        "not a model in ONNX's text form"},
+      {ModelText(R"((float[1,1,8] x, float[1,1,3,8] k, float[1,1,2,8] v, int32[1] n, int32 t) => (y)
+         { y = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(x,x,x,k,v,n,t) })"),
+       "the lengths of the caches differ: 2 and 3"},
+      {ModelText("() => (y) <int64[1] s = {1000000000000}> { y = ConstantOfShape(s) }"),
+       "more memory than the limit of 512 GiB"},
       {"model (", "not a model in ONNX's text form"},
   };
   for (const auto& [text, cause] : cases)

@@ -218,6 +218,7 @@ Values GroupQueryAttention(Builder& b, const OperatorCall& call) {
   const Expr batch = heads[0].dim(0);
   const Expr length = heads[0].dim(2);
   const Expr cached = call.has_input(3) ? call.input(3).dim(2) : 0;
+  if (call.has_input(4)) b.RequireEqual(call.input(4).dim(2), cached, "the lengths of the caches");
   const Expr total = ReadSize(b, call.input(6), "the total length");
   const Expr capacity = b.AsDimension(Max(total, cached));
   b.RequireEqual(call.input(5).size(), batch, "the number of lengths and the batch size");

@@ -68,13 +68,13 @@ TEST_F(LanguageTest, TimeoutEndsAKernelThatWouldTakeHours) {
 TEST_F(LanguageTest, ATerabyteIsRefusedUnderASmallCap) {
   WriteModel("input", "(int64[2] s) => (y) { y = ConstantOfShape (s) }");
   WriteModel("fixed", "() => (y) <int64[2] s = {1000000, 1000000}> { y = ConstantOfShape (s) }");
-  // Its reductions need little memory, and would take hours.
-  WriteModel("late", R"((float[1] x) => (y) <int64[1] s = {1000000000000}> {
-                          wide = Expand (x, s) y = Softmax (wide) })");
-  WriteModel("open", "(float[1] x, int64[1] s) => (y) { wide = Expand (x, s) y = Softmax (wide) }");
+  // These need little memory until the end, or at all, and would take hours.
+  WriteModel("late", R"((float[n,1] x) => (y) { t = Transpose (x) pairs = Add (x, t)
+                          row = Flatten <axis = 0> (pairs) y = Softmax (row) })");
+  WriteModel("fused", "(int64[2] s) => (y) { wide = ConstantOfShape (s) y = ReduceSum (wide) }");
   for (const std::string call :
-       {"input.onnxtxt --input=2xi64=1000000", "fixed.onnxtxt", "late.onnxtxt --input=1xf32",
-        "open.onnxtxt --input=1xf32 --input=1xi64=1000000000000",
+       {"input.onnxtxt --input=2xi64=1000000", "fixed.onnxtxt",
+        "late.onnxtxt --input=1000000x1xf32", "fused.onnxtxt --input=2xi64=1000000",
         "input.onnxtxt --input=2xi64=4611686018427387904",
         "input.onnxtxt --input=1000000x1000000xi64"}) {
     ExpectRefusal("ulimit -d 2000000; weft-run --threads=2 " + call, {"memory"});
