@@ -1,6 +1,7 @@
 #include "tools/diff_search.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -35,14 +36,21 @@ class Search {
 
   // Each step compiles a prefix of the model, so that fusion stays much as it was.
   Probe ShortestWrongPrefix() const {
-    int agrees = 0;
-    int differs = slicer_.node_count();
-    Probe shortest = Try(slicer_.LiveAt(differs));
-    while (shortest.wrong && differs - agrees > 1) {
-      const int middle = (agrees + differs) / 2;
-      Probe probe = Try(slicer_.LiveAt(middle));
-      (probe.wrong ? differs : agrees) = middle;
-      if (probe.wrong) shortest = std::move(probe);
+    Probe shortest = Try(slicer_.LiveAt(slicer_.node_count()));
+    std::vector<int> lengths(std::max(slicer_.node_count() - 1, 0));
+    std::iota(lengths.begin(), lengths.end(), 1);
+    while (shortest.wrong && !lengths.empty()) {
+      const auto middle = lengths.begin() + std::ssize(lengths) / 2;
+      auto probe = Catch([&] { return Try(slicer_.LiveAt(*middle)); });
+      if (!probe.ok()) {
+        // A side may be unable to return what is live there, such as a sequence.
+        lengths.erase(middle);
+      } else if (probe->wrong) {
+        shortest = *std::move(probe);
+        lengths.erase(middle, lengths.end());
+      } else {
+        lengths.erase(lengths.begin(), middle + 1);
+      }
     }
     return shortest;
   }
@@ -51,12 +59,13 @@ class Search {
   Probe Shrink(const Probe& prefix, const std::string& wrong) const {
     const int end = slicer_.ProducerOf(wrong) + 1;
     for (int kept = 1; kept < 2 * end; kept *= 2) {
-      const Feed given = Evaluate(reference_, slicer_.LiveAt(std::max(end - kept, 0)), {});
+      const auto given =
+          Catch([&] { return Evaluate(reference_, slicer_.LiveAt(std::max(end - kept, 0)), {}); });
       const auto is_tensor = [](const auto& entry) {
         return std::holds_alternative<Tensor>(entry.second);
       };
-      if (!std::ranges::all_of(given, is_tensor)) continue;
-      if (Probe probe = Try({wrong}, given); probe.wrong) return probe;
+      if (!given.ok() || !std::ranges::all_of(*given, is_tensor)) continue;
+      if (Probe probe = Try({wrong}, *given); probe.wrong) return probe;
     }
     return prefix;
   }

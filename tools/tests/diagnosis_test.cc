@@ -49,6 +49,18 @@ TEST_F(DiagnosisTest, ComparesAnyTwoSides) {
   ExpectRefusal("weft-diff " + external + "./absent", {"./absent", "No such file"});
 }
 
+TEST_F(DiagnosisTest, BisectsPastValuesThatPythonCannotReturn) {
+  WriteModel("listed", R"((float[2] x) => (y) <int64 first = {0}> {
+    list = SequenceConstruct (x)
+    a = SequenceAt (list, first)
+    b = Abs (a)
+    [culprit] y = Sin (b) })");
+  EXPECT_MENTIONS(Run(kFaultyDiff + "listed.onnxtxt --bisect --against=onnx-reference " +
+                      "--python=$DATA/../external/python311/bin/python")
+                      .out,
+                  "diverge from onnx-reference is Sin node 'culprit'");
+}
+
 TEST_F(DiagnosisTest, StartsPythonOnceAndAgainAfterItDies) {
   Write("python", R"(#!/bin/bash
 echo >>starts
