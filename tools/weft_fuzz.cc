@@ -6,11 +6,15 @@
 
 #include "absl/strings/str_join.h"
 #include "base/error.h"
+#include "base/status.h"
 #include "tools/command_line.h"
 #include "tools/compile_flags.h"
 #include "tools/fuzz/check.h"
+#include "tools/fuzz/misfits.h"
 #include "tools/fuzz/recipes.h"
 #include "tools/fuzz/shrink.h"
+#include "tools/fuzz/standard_calls.h"
+#include "tools/processes.h"
 #include "tools/progress.h"
 
 namespace weft::fuzz {
@@ -24,6 +28,8 @@ struct Campaign {
   std::string folder;
   bool keeps_all = false;
   bool shuffles_passes = false;
+  bool is_standard = false;
+  bool spoils_operands = false;
 };
 
 // A process for each model would spend a good part of its time starting LLVM.
@@ -49,24 +55,44 @@ void ShrinkAndReport(const Trial& trial, int64_t seed, std::string message,
   Keep(test, seed, campaign);
 }
 
+TestCase ModelOf(uint64_t seed, const Campaign& campaign) {
+  const TestCase test = Generate(seed, static_cast<int>(campaign.most_calls));
+  if (!campaign.is_standard) return test;
+  const TestCase standard = WithStandardCallsOnly(test);
+  constexpr uint64_t kFarAway = uint64_t{1} << 48;
+  return standard.calls.empty() ? ModelOf(seed + kFarAway, campaign) : standard;
+}
+
 // Returns how many of the models fail.
 int64_t TrySeeds(int64_t first, int64_t count, const Campaign& campaign,
                  const SessionOptions& options) {
   std::vector<Trial> trials;
-  for (int64_t seed = first; seed < first + count; ++seed) {
-    trials.push_back(
-        {WithContext(absl::StrCat("seed ", seed),
-                     [&] { return Generate(seed, static_cast<int>(campaign.most_calls)); }),
-         campaign.shuffles_passes ? RandomPasses(seed) : Names()});
-    if (campaign.keeps_all) Keep(trials.back().test, seed, campaign);
-  }
+  std::vector<int64_t> seeds;
   int64_t failed = 0;
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    // Generating runs the importer and the interpreter, which have faults of their own.
+    const absl::Status status = Catch([&] {
+      const TestCase test = ModelOf(seed, campaign);
+      if (campaign.keeps_all) Keep(test, seed, campaign);
+      if (campaign.spoils_operands) {
+        OrFail(tools::RunInChild([&] {
+          TryMisfits(test, seed);
+          return std::string();
+        }));
+        return;
+      }
+      trials.push_back({test, campaign.shuffles_passes ? RandomPasses(seed) : Names()});
+      seeds.push_back(seed);
+    });
+    if (status.ok()) continue;
+    tools::PrintText(absl::StrCat("FAIL seed ", seed, ": ", status.message(), "\n"));
+    ++failed;
+  }
   for (size_t next = 0; next < trials.size(); ++next, ++failed) {
     const auto failure = FindFirstFailure(std::span(trials).subspan(next), options);
     if (!failure) break;
     next += failure->position;
-    ShrinkAndReport(trials[next], first + static_cast<int64_t>(next), failure->message, campaign,
-                    options);
+    ShrinkAndReport(trials[next], seeds[next], failure->message, campaign, options);
   }
   return failed;
 }
@@ -99,6 +125,10 @@ int main(int argc, char** argv) {
                       [&] { campaign.keeps_all = true; });
   command_line.Switch("--random-passes", "Run a random sequence of passes before compiling",
                       [&] { campaign.shuffles_passes = true; });
+  command_line.Switch("--standard", "Leave out operators and types that ONNX does not define",
+                      [&] { campaign.is_standard = true; });
+  command_line.Switch("--misfits", "Compile nothing, and give each node operands that do not fit",
+                      [&] { campaign.spoils_operands = true; });
   tools::CompileFlags flags;
   flags.AddCompilerFlags(command_line);
   return command_line.Run(argc, argv, [&] {

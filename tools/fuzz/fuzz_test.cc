@@ -9,6 +9,7 @@
 #include "tools/fuzz/recipes.h"
 #include "tools/fuzz/reference.h"
 #include "tools/fuzz/shrink.h"
+#include "tools/fuzz/standard_calls.h"
 
 namespace weft::fuzz {
 namespace {
@@ -73,6 +74,22 @@ TEST(ShrinkTest, IsolatesAPlantedMiscompilation) {
   ASSERT_TRUE(fails(test));
   EXPECT_TRUE(ToOnnxText(Shrink(test, fails))
                   .ends_with("(float[3] a) => (float[] b)\n{\n  b = Neg (a)\n}\n"));
+}
+
+TEST(StandardCallsTest, CutsOutWhatOnnxDoesNotDefine) {
+  Reference reference;
+  reference.Define("x", Tensor::FromInts(DType::kI8, {2}, {1, -2}));
+  TestCase test{{{"Abs", "", {"x"}, {"a"}},
+                 {"ReduceSum", "", {"a"}, {"b"}},
+                 {"Neg", "", {"b"}, {"c"}},
+                 {"stop_hoisting", "", {"c"}, {"d"}}},
+                {"d"}};
+  for (const Call& call : test.calls) ASSERT_TRUE(reference.Evaluate(call, {}));
+  test.data_sets = {reference.values()};
+  test = WithStandardCallsOnly(test);
+  EXPECT_THAT(InputsOf(test), testing::ElementsAre("x", "b"));
+  EXPECT_THAT(test.outputs, testing::UnorderedElementsAre("a", "c"));
+  EXPECT_EQ(FindFailure({test}, {}), std::nullopt);
 }
 
 TEST(CheckTest, SurvivesACrash) {

@@ -7,28 +7,6 @@
 namespace weft::fuzz {
 namespace {
 
-// Requires one data set, whose sizes the new inputs take.
-TestCase WithoutCall(TestCase test, size_t index, bool exposes_operands) {
-  const Call call = test.calls[index];
-  test.calls.erase(test.calls.begin() + index);
-  for (const std::string& name : call.outputs) std::erase(test.outputs, name);
-  for (const std::string& name : call.outputs) {
-    if (test.dimension_names.empty()) break;
-    for (int64_t extent : test.data_sets[0].at(name).shape()) {
-      test.dimension_names[name].push_back("n" + std::to_string(extent));
-    }
-  }
-  for (const Call& other : test.calls) {
-    for (const std::string& name : other.outputs) {
-      const bool is_operand = std::ranges::count(call.inputs, name) > 0;
-      if (exposes_operands && is_operand && std::ranges::count(test.outputs, name) == 0) {
-        test.outputs.push_back(name);
-      }
-    }
-  }
-  return test;
-}
-
 // The boldest first.
 std::vector<TestCase> Simplifications(const TestCase& test) {
   std::vector<TestCase> simpler;
@@ -48,6 +26,29 @@ std::vector<TestCase> Simplifications(const TestCase& test) {
 }
 
 }  // namespace
+
+TestCase WithoutCall(TestCase test, size_t index, bool exposes_operands) {
+  const Call call = test.calls[index];
+  test.calls.erase(test.calls.begin() + index);
+  for (const std::string& name : call.outputs) std::erase(test.outputs, name);
+  for (const std::string& name : call.outputs) {
+    if (test.dimension_names.empty()) break;
+    for (int64_t extent : test.data_sets[0].at(name).shape()) {
+      // Sizes that are equal in one data set need not be in another.
+      test.dimension_names[name].push_back(
+          test.data_sets.size() > 1 ? "?" : "n" + std::to_string(extent));
+    }
+  }
+  for (const Call& other : test.calls) {
+    for (const std::string& name : other.outputs) {
+      const bool is_operand = std::ranges::count(call.inputs, name) > 0;
+      if (exposes_operands && is_operand && std::ranges::count(test.outputs, name) == 0) {
+        test.outputs.push_back(name);
+      }
+    }
+  }
+  return test;
+}
 
 TestCase Shrink(TestCase test, const std::function<bool(const TestCase&)>& fails) {
   for (TestCase& candidate : Simplifications(test)) {

@@ -7,8 +7,11 @@
 
 namespace weft::fuzz {
 
+// The results of the removed call become inputs with the same values, so the case stays valid.
+// If it `exposes_operands`, those that other calls compute become outputs.
+TestCase WithoutCall(TestCase test, size_t index, bool exposes_operands);
+
 // Removes data sets, outputs, calls and dynamic dimensions for as long as the case still `fails`.
-// A removed call's results become inputs with the same values, so the case stays valid.
 TestCase Shrink(TestCase test, const std::function<bool(const TestCase&)>& fails);
 
 }  // namespace weft::fuzz
