@@ -139,8 +139,8 @@ TEST(LanguageTest, EachCallHasItsOwnSymbols) {
     })");
   ExpectValues(session->Call(Values{Floats({4, 5, 6}), Ints({2}), Ints({1})}),
                {Floats({4}), Ints({2})});
-  EXPECT_THAT(session->Call(Values{Floats({4, 5, 6}), Ints({1}), Ints({2})}).status().message(),
-              testing::AllOf(HasSubstr("a.weft:10:22"), HasSubstr("cannot take 2")));
+  EXPECT_EQ(session->Call(Values{Floats({4, 5, 6}), Ints({1}), Ints({2})}).status().message(),
+            "a.weft:4:7 called at a.weft:10:22: cannot take 2");
 }
 
 TEST(LanguageTest, MistakesNameTheirPlace) {

@@ -202,7 +202,7 @@ class Parser {
     if (!given.empty()) {
       builder_.SetLocation(given[0]);
     } else if (program_.options.locates_calls) {
-      builder_.SetLocation(lexer_.Place(start));
+      builder_.SetLocation(lexer_.Place(start) + (outer.empty() ? "" : " called at " + outer));
     }
     return lexer_.Blame(start, build);
   }

@@ -67,7 +67,8 @@ echo >>starts
 if [[ $(wc -l <starts) == 1 ]]; then kill -KILL $$; fi
 exec $DATA/../external/python311/bin/python "$@")");
   const Outcome outcome =
-      Run("chmod +x python; weft-diff m.onnxtxt m.onnxtxt m.onnxtxt --against=onnx-reference "
+      Run("chmod +x python; export DATA; weft-diff m.onnxtxt m.onnxtxt m.onnxtxt "
+          "--against=onnx-reference "
           "--python=./python");
   EXPECT_MENTIONS(outcome.out, "./python: Killed");
   EXPECT_MENTIONS(outcome.out, "2 passed, 0 differ, 1 errors");
