@@ -9,6 +9,8 @@
 
 namespace weft::cpu {
 
+constexpr int64_t kFewRows = 4;
+
 std::vector<Version> VersionsOf(const Stage& stage) {
   std::vector<Version> versions;
   if (stage.primitive == Primitive::kMap) {
@@ -22,7 +24,8 @@ std::vector<Version> VersionsOf(const Stage& stage) {
   Stage unpacked = stage;
   unpacked.primitive = Primitive::kReduce;
   if (!product->right.is(ExprKind::kSelect)) {
-    const bool streams = product->rows.empty() && product->right.type() == DType::kF32 &&
+    const bool streams = Proves(Product(Extents(product->rows)) <= kFewRows) &&
+                         product->right.type() == DType::kF32 &&
                          product->right.is(ExprKind::kLoad) &&
                          !ReadsOnlyConstants(product->right) &&
                          StrideOf(FlatOffset(product->right), product->columns.back()) == Expr(1);

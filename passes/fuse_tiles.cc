@@ -1,6 +1,7 @@
 #include "passes/fuse_tiles.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <queue>
 #include <set>
@@ -11,6 +12,7 @@
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/products.h"
 
 namespace weft {
 namespace {
@@ -26,6 +28,8 @@ constexpr int64_t kManyRows = 12;
 constexpr int64_t kStepsPerTile = 1 << 14;
 // A multiply-add in a register tile is this much quicker than a step of any other stage.
 constexpr int64_t kContractSpeedup = 8;
+// With more rows than this, reading their operand no longer takes most of the time.
+constexpr int64_t kMostJoinedHeads = 4;
 
 // One stage of a group, and its own name for each of the group's shared axes.
 struct Member {
@@ -246,10 +250,26 @@ class TileFuser {
                                costs_.most_tile_rows);
   }
 
+  // How many neighbours along shared axis `k` to count as rows of one tile, since they have the
+  // same right operands. Grouped attention then reads its cache once.
+  static int64_t CountJoinedHeads(const Group& group, int64_t k) {
+    int64_t sharers = 0;
+    for (const Member& member : group) {
+      if (const auto product = AsContraction(*member.stage))
+        sharers = std::gcd(sharers, Sharers(product->right, member.shared[k]));
+    }
+    int64_t heads = std::clamp<int64_t>(sharers, 1, kMostJoinedHeads);
+    while (heads > 1 && (sharers % heads != 0 || !Proves(group[0].shared[k].extent() > heads)))
+      --heads;
+    return heads;
+  }
+
   Kernel Tile(const Group& group) const {
     const auto outer_count = std::ssize(group[0].shared) - CountRowAxes(group);
-    const Shape shared = Extents(group[0].shared);
-    const Expr rows = Product({shared.begin() + outer_count, shared.end()});
+    const int64_t heads = outer_count > 0 ? CountJoinedHeads(group, outer_count - 1) : 1;
+    Shape shared = Extents(group[0].shared);
+    if (heads > 1) shared[outer_count - 1] = shared[outer_count - 1] / heads;
+    const Expr rows = Product({shared.begin() + outer_count, shared.end()}) * heads;
     const int64_t length = std::clamp<int64_t>(rows.bounds().upper, 1, RowsPerTile(group));
     Indices tile = MakeAxes("t", {shared.begin(), shared.begin() + outer_count});
     const Expr chunk = tile.emplace_back(Axis("t", CeilDiv(rows, length)));
@@ -266,9 +286,17 @@ class TileFuser {
     for (size_t i = 0; i < group.size(); ++i) {
       const std::vector<Expr>& axes = group[i].shared;
       Substitution positions =
-          AsDigitsOf({axes.begin() + outer_count, axes.end()}, chunk * length + row);
+          AsDigitsOf({axes.begin() + outer_count, axes.end()}, (chunk * length + row) / heads);
       for (int64_t k = 0; k < outer_count; ++k) positions.emplace_back(axes[k], tile[k]);
       Stage& stage = kernel.stages[i];
+      if (heads > 1) {
+        const auto [head, first] = positions.back();
+        positions.back().second = first * heads + (chunk * length + row) % heads;
+        if (const auto product = AsContraction(stage)) {
+          const int64_t sharers = Sharers(product->right, head);
+          positions.emplace_back(head / sharers, first / (sharers / heads));
+        }
+      }
       MapBody(stage, Substituter(positions));
       std::erase_if(stage.axes, [&](const Expr& axis) { return Has(axes, axis); });
       if (!row.is(ExprKind::kConstant)) stage.axes.insert(stage.axes.begin(), row);

@@ -116,7 +116,7 @@ class Packer {
     Indices read;
     for (const Expr& axis : UsedBy(product_.right, product_.batch)) {
       // Heads that share a matrix share its panels.
-      const Expr sharers = Sharers(axis);
+      const Expr sharers = Sharers(product_.right, axis);
       written.push_back(Axis(axis.name(), axis.extent() / sharers));
       read.push_back(axis / sharers);
       source.emplace_back(axis, written.back() * sharers);
@@ -131,19 +131,6 @@ class Packer {
         Emit(complete(written, panel, lane),
              When(packed_column < column.extent(), Substitute(product_.right, source), 0));
     return When(packs, packed(complete(read, column / width_, column % width_)), product_.right);
-  }
-
-  // The n for which the right operand only depends on `axis` / n.
-  Expr Sharers(const Expr& axis) const {
-    for (const Expr& quotient : Collect(product_.right, ExprKind::kFloorDiv)) {
-      const Expr& n = quotient.operand(1);
-      if (quotient.operand(0) == axis && n.AsInt() && ExactQuotient(axis.extent(), n) &&
-          !Contains(Substitute(product_.right, {{quotient, Local("quotient", DType::kIndex)}}),
-                    axis)) {
-        return n;
-      }
-    }
-    return 1;
   }
 
   // Whether the right operand already is what packing would make, but for its strides.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/algebra.h"
 #include "ir/traverse.h"
 
 namespace weft {
@@ -20,6 +21,17 @@ std::optional<std::array<Expr, 2>> AsSumOfProducts(const Stage& stage) {
 Indices UsedBy(const Expr& x, Indices axes) {
   std::erase_if(axes, [&](const Expr& axis) { return !Contains(x, axis); });
   return axes;
+}
+
+int64_t Sharers(const Expr& x, const Expr& axis) {
+  for (const Expr& quotient : Collect(x, ExprKind::kFloorDiv)) {
+    const Expr& n = quotient.operand(1);
+    if (quotient.operand(0) == axis && n.AsInt() && ExactQuotient(axis.extent(), n) &&
+        !Contains(Substitute(x, {{quotient, Local("quotient", DType::kIndex)}}), axis)) {
+      return n.constant().as_int();
+    }
+  }
+  return 1;
 }
 
 void Surroundings::Rewrite(Function& function,

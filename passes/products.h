@@ -2,6 +2,7 @@
 #define WEFT_PASSES_PRODUCTS_H_
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,7 +11,7 @@
 #include "ir/graph.h"
 #include "passes/dataflow.h"
 
-// What the passes over products of quantized numbers share.
+// What the passes over products share.
 
 namespace weft {
 
@@ -20,6 +21,9 @@ std::optional<std::array<Expr, 2>> AsSumOfProducts(const Stage& stage);
 // Those of `axes` that `x` varies with, and whether there are any.
 Indices UsedBy(const Expr& x, Indices axes);
 inline bool VariesWith(const Expr& x, const Indices& axes) { return !UsedBy(x, axes).empty(); }
+
+// The n for which `x` only depends on `axis` / n, as the keys that n heads share do.
+int64_t Sharers(const Expr& x, const Expr& axis);
 
 // What a rewrite of one stage may do to the region around it.
 class Surroundings {
