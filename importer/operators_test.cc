@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "importer/importer.h"
@@ -130,6 +131,27 @@ TEST(Operators, RefuseBadOperands) {
   for (const Example& example : kBadOperands) {
     EXPECT_THAT(Outcome(example), testing::HasSubstr(example.expected)) << example.nodes;
   }
+}
+
+TEST(Operators, TakeThousandsOfInputs) {
+  std::string names = "head";
+  std::string joined = "f32[1102] 1 5";
+  for (int k = 0; k < 1100; ++k) {
+    absl::StrAppend(&names, k % 100 == 99 ? ", b" : ", a");
+    absl::StrAppend(&joined, k % 100 == 99 ? " 7" : " 3");
+  }
+  const auto outcome = [&](const std::string& op, const std::string& type) {
+    return Outcome({23, "float[2] p = {1,5}, float[1] q = {3}, float[1] r = {7}",
+                    absl::Substitute("head = Cast<to=$0>(p) a = Cast<to=$0>(q) b = Cast<to=$0>(r) "
+                                     "z = $1($2) y = Cast<to=1>(z)",
+                                     type, op, names)});
+  };
+  EXPECT_EQ(outcome("Concat<axis=0>", "1"), joined);
+  EXPECT_EQ(outcome("Sum", "1"), "f32[2] 3345 3349");
+  EXPECT_EQ(outcome("Min", "1"), "f32[2] 1 3");
+  // In f16, 3345 and 3349 round to even, and no sum before them may.
+  EXPECT_EQ(outcome("Sum", "10"), "f32[2] 3344 3348");
+  EXPECT_THAT(outcome("Mean", "1"), testing::StartsWith("f32[2] 3.038"));
 }
 
 TEST(Functions, TakeAttributesDefaultsAndAbsentInputs) {

@@ -32,9 +32,32 @@ bool IsCheck(const Node& node) {
 // What is known at one point of a function.
 struct Facts {
   absl::flat_hash_set<Expr> required;
-  Substitution equalities;  // No right side holds a left side.
+  absl::flat_hash_map<Expr, Expr> equalities;  // No right side holds a left side.
+  absl::flat_hash_set<Expr> in_right_sides;
   absl::flat_hash_map<Value, std::vector<Expr>> indices;
   absl::flat_hash_map<Expr, Expr> dimensions;
+
+  // Its time follows the size of `x`, not the number of equalities.
+  Expr Rewrite(const Expr& x) const {
+    if (equalities.empty()) return x;
+    Substitution relevant;
+    for (const Expr& part : Subexpressions({&x, 1})) {
+      if (const auto found = equalities.find(part); found != equalities.end()) {
+        relevant.emplace_back(*found);
+      }
+    }
+    return Substitute(x, relevant);
+  }
+
+  void Equate(const Expr& complex, const Expr& simple) {
+    std::vector<Expr> right_sides = {simple};
+    if (in_right_sides.contains(complex)) {
+      const ExprMapper replace = Substituter({{complex, simple}});
+      for (auto& [from, to] : equalities) right_sides.push_back(to = replace(to));
+    }
+    for (const Expr& part : Subexpressions(right_sides)) in_right_sides.insert(part);
+    equalities.emplace(complex, simple);
+  }
 };
 
 }  // namespace
@@ -114,7 +137,7 @@ Expr Builder::Simplify(const Expr& x) const {
   const Facts& facts = state_->facts;
   if (x.is(ExprKind::kConstant)) return x;
   if (facts.required.contains(x)) return true;
-  const Expr simpler = facts.equalities.empty() ? x : Substitute(x, facts.equalities);
+  const Expr simpler = facts.Rewrite(x);
   return facts.required.contains(simpler) ? true : simpler;
 }
 
@@ -134,12 +157,7 @@ Expr Builder::RequireEqual(const Expr& a, const Expr& b, const std::string& what
   Expr simple = Simplify(a);
   Expr complex = Simplify(b);
   if (Complexity(complex) < Complexity(simple)) std::swap(simple, complex);
-  if (simple != complex && !complex.is(ExprKind::kConstant)) {
-    Substitution& equalities = state_->facts.equalities;
-    const ExprMapper replace = Substituter({{complex, simple}});
-    for (auto& [from, to] : equalities) to = replace(to);
-    equalities.emplace_back(complex, simple);
-  }
+  if (simple != complex && !complex.is(ExprKind::kConstant)) state_->facts.Equate(complex, simple);
   return simple;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/broadcast.h"
 #include "ops/definition.h"
+#include "ops/operand_groups.h"
 
 namespace weft::ops {
 namespace {
@@ -43,18 +44,20 @@ Expr Fold(ExprKind kind, const Elements& x) {
   return result;
 }
 
-Operator Variadic(std::function<Expr(const Elements&)> element) {
+// Folds the inputs from left to right, and rounds to their type only at the end.
+Operator Variadic(ExprKind kind, bool averages = false) {
   return Define({}, [=](Builder& b, const OperatorCall& call) {
-    return MapAlike(b, call, call.inputs.size(),
-                    [&](const Elements& x) { return Cast(x[0].type(), element(x)); });
+    const DType type = CommonType(call.inputs);
+    std::vector<Values> groups = InGroups(call.inputs);
+    const auto fold = [&](const Elements& x) { return Fold(kind, x); };
+    for (size_t k = 1; k < groups.size(); ++k) {
+      groups[k].insert(groups[k].begin(), MapBroadcast(b, groups[k - 1], fold));
+    }
+    return MapBroadcast(b, groups.back(), [&](const Elements& x) {
+      return Cast(type, averages ? fold(x) / call.inputs.size() : fold(x));
+    });
   });
 }
-
-Operator Variadic(ExprKind kind) {
-  return Variadic([=](const Elements& x) { return Fold(kind, x); });
-}
-
-Expr Mean(const Elements& x) { return Fold(ExprKind::kAdd, x) / x.size(); }
 
 Expr Erf(const Elements& x) {
   return Cast(x[0].type(), Apply(ExprKind::kErf, {WidenToFloat(x[0])}));
@@ -178,7 +181,7 @@ Registry ArithmeticOperators() {
       {"LessOrEqual", Binary(kLe)},
       {"Log", Unary(kLog)},
       {"Max", Variadic(kMax)},
-      {"Mean", Variadic(Mean)},
+      {"Mean", Variadic(kAdd, /*averages=*/true)},
       {"Min", Variadic(kMin)},
       {"Mod", Define({"fmod"}, Mod)},
       {"Mul", Binary(kMul)},

@@ -2,6 +2,7 @@
 
 #include "ops/definition.h"
 #include "ops/indexing.h"
+#include "ops/operand_groups.h"
 
 namespace weft::ops {
 namespace {
@@ -23,6 +24,12 @@ Axes ReadAxes(Builder& b, const OperatorCall& call, int k, int count) {
 
 Value Concat(Builder& b, const OperatorCall& call) {
   CommonType(call.inputs);
+  if (const std::vector<Values> groups = InGroups(call.inputs); groups.size() > 1) {
+    Values joined;
+    joined.reserve(groups.size());
+    for (const Values& group : groups) joined.push_back(Concat(b, {group, call.attributes}));
+    return Concat(b, {joined, call.attributes});
+  }
   Shape shape = call.input(0).shape();
   const int rank = call.input(0).rank();
   const int axis = NormalizeAxis(call.Get<int64_t>("axis"), rank);
