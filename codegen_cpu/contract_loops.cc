@@ -130,6 +130,20 @@ int64_t ContractLoops::MostTilesPerBlock() const {
   return (right_bytes <= machine_->l2_bytes / 4 ? kMostBlockRows / 4 : kMostBlockRows) / tile_rows_;
 }
 
+// One group of a convolution reads a sliver of each row, which no prefetcher follows. So if all the
+// weights stay in cache, a tile of rows goes through every group.
+bool ContractLoops::GoesAcrossGroups() const {
+  const Value& weights = product_.right.buffer();
+  if (product_.batch.empty() || product_.rows.empty() || !weights.is_literal() ||
+      Estimate(weights.size()) * ByteWidth(weights.dtype()) > machine_->l2_bytes / 2) {
+    return false;
+  }
+  const auto stride = [&](const Expr& axis) {
+    return Estimate(StrideOf(FlatOffset(product_.left), axis).value_or(0));
+  };
+  return stride(product_.batch.back()) < stride(product_.rows.back());
+}
+
 Expr ContractLoops::LeftOffset(const Expr& row) const {
   Substitution position = AsDigitsOf(product_.rows, row);
   std::ranges::copy(AtZero(stage_.inner_axes), std::back_inserter(position));
@@ -291,17 +305,48 @@ Block ContractLoops::MultiplyInTiles(const Expr& first_tile, const Expr& tiles) 
   return block;
 }
 
-Block ContractLoops::Serial() const {
+Block ContractLoops::OverBlocks(const Expr& panel_loop) const {
   const Expr tiles = CeilDiv(rows_, tile_rows_);
   const int64_t most = MostTilesPerBlock();
   const Expr block = tiles.bounds().upper <= most ? 0 : Axis("block", CeilDiv(tiles, most));
   std::vector<Expr> axes = product_.batch;
-  axes.insert(axes.end(), {block, panel_});
+  axes.insert(axes.end(), {block, panel_loop});
   return Nest(axes, MultiplyBlock(block * most, Min(tiles - block * most, most)));
+}
+
+Block ContractLoops::AcrossGroups(const Expr& tile) const {
+  std::vector<Expr> axes = product_.batch;
+  axes.push_back(panel_);
+  return Nest(axes, MultiplyBlock(tile, 1));
+}
+
+Block ContractLoops::Serial() const {
+  if (!GoesAcrossGroups()) return OverBlocks(panel_);
+  const Expr tile = Axis("row_tile", CeilDiv(rows_, tile_rows_));
+  return {For(tile, AcrossGroups(tile))};
+}
+
+Block ContractLoops::OnePanel(const Expr& panel) const {
+  Block block = {AssignDigits({panel_}, panel)};
+  Append(block, OverBlocks(0));
+  return block;
+}
+
+Block ContractLoops::OnePanel(const Expr& panel, Stage map) const {
+  const Expr& column = product_.columns[0];
+  const Expr own = Axis("own_column", ChunkExtent(columns_, width_, panel));
+  MapBody(map, Substituter({{column, panel * width_ + own}}));
+  std::ranges::replace(map.axes, column, own);
+  map.axes = WithoutConstants(map.axes);
+  return StageLoops(Normalize(std::move(map)), *machine_);
 }
 
 Stmt ContractLoops::Parallel() const {
   const Expr tiles = CeilDiv(rows_, tile_rows_);
+  if (GoesAcrossGroups()) {
+    const Expr task = Axis("task", tiles);
+    return weft::Parallel(task, AcrossGroups(task));
+  }
   const Expr batch = Product(Extents(product_.batch));
   const Expr panels = CeilDiv(columns_, width_);
   // A few tasks that do not divide among the workers are cut finer.

@@ -25,6 +25,10 @@ class ContractLoops {
 
   // All of the stage, on one thread.
   Block Serial() const;
+  Expr panels() const { return CeilDiv(columns_, width_); }
+  // Only the columns of one panel: of the stage, and of a `map` over the same axes.
+  Block OnePanel(const Expr& panel) const;
+  Block OnePanel(const Expr& panel, Stage map) const;
   // All of the stage, as a kParallel with one block and panel in each task.
   Stmt Parallel() const;
 
@@ -33,11 +37,14 @@ class ContractLoops {
                 const CpuMachine& machine);
   bool FindLevels();
   int64_t MostTilesPerBlock() const;
+  bool GoesAcrossGroups() const;
+  Block AcrossGroups(const Expr& tile) const;
   Block MultiplyBlock(const Expr& first_tile, const Expr& tiles) const;
   Block MultiplyInTiles(const Expr& first_tile, const Expr& tiles) const;
   Block MultiplyNarrow(const Expr& first_tile, const Expr& tiles, int most_rows) const;
   Block Epilogue(const Value& sums, const Expr& first_sum_row, const Expr& first_row,
                  const Expr& rows) const;
+  Block OverBlocks(const Expr& panel_loop) const;
   Expr LeftOffset(const Expr& row) const;
   bool StoresInPlace(const Expr& first_row, TileCall& call) const;
 

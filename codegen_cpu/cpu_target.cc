@@ -8,6 +8,7 @@
 #include "codegen_cpu/register_tile.h"
 #include "codegen_cpu/reuse_scratch.h"
 #include "codegen_cpu/stage_loops.h"
+#include "codegen_cpu/step_team.h"
 #include "codegen_cpu/tasks.h"
 #include "codegen_cpu/versions.h"
 #include "codegen_cpu/window_loops.h"
@@ -51,14 +52,7 @@ class CpuTarget : public Target {
   }
 
   std::vector<Launch> Schedule(const Kernel& kernel) const override {
-    if (kernel.tiled) {
-      Launch launch = ScheduleTiles(cpu::ReuseScratch(kernel));
-      for (const Stage& stage : kernel.stages)
-        launch.operations = launch.operations + OperationsOf(stage);
-      launch.operations = launch.operations * launch.tasks;
-      if (kernel.step.defined()) launch.operations = launch.operations * kernel.step.extent();
-      return {std::move(launch)};
-    }
+    if (kernel.tiled) return ScheduleFused(cpu::ReuseScratch(kernel));
     std::vector<Launch> launches;
     for (const Stage& stage : kernel.stages) {
       for (const auto& [condition, version] : cpu::VersionsOf(stage)) {
@@ -85,14 +79,29 @@ class CpuTarget : public Target {
     return {.function = MakeEntryPoint(std::move(prologue)), .tasks = tasks};
   }
 
-  Block SerialLoops(const Stage& stage) const {
-    if (const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_))
-      return contract->Serial();
+  std::vector<Launch> ScheduleFused(const Kernel& kernel) const {
+    auto team = cpu::StepTeam::Form(kernel);
+    Launch launch = team ? ScheduleTiles(team->kernel(), &*team) : ScheduleTiles(kernel);
+    for (const Stage& stage : kernel.stages)
+      launch.operations = launch.operations + OperationsOf(stage);
+    launch.operations = launch.operations * Product(Extents(kernel.tile_axes));
+    if (kernel.step.defined()) launch.operations = launch.operations * kernel.step.extent();
+    if (!team) return {std::move(launch)};
+    Launch reset = ScheduleTiles({.stages = {team->Reset()}});
+    reset.workspace = team->workspace();
+    return {std::move(reset), std::move(launch)};
+  }
+
+  Block SerialLoops(const Stage& stage, cpu::StepTeam* team) const {
+    if (const auto contract = cpu::ContractLoops::Plan(stage, costs(), machine_)) {
+      auto shared = team != nullptr ? team->Share(stage, *contract) : std::nullopt;
+      return shared ? *std::move(shared) : contract->Serial();
+    }
     if (SlidingAxis(stage)) return cpu::WindowLoops(stage, machine_);
     return cpu::StageLoops(Normalize(stage), machine_);
   }
 
-  Launch ScheduleTiles(const Kernel& kernel) const {
+  Launch ScheduleTiles(const Kernel& kernel, cpu::StepTeam* team = nullptr) const {
     Block allocations;
     Expr scratch_bytes = 0;
     const auto allocate = [&](const Value& buffer) {
@@ -107,9 +116,13 @@ class CpuTarget : public Target {
     for (const Stage& stage : kernel.stages) {
       std::ranges::for_each(stage.temporaries, allocate);
       for (const auto& [condition, version] : cpu::VersionsOf(stage))
-        body.push_back(If(condition, SerialLoops(version)));
+        body.push_back(If(condition, SerialLoops(version, team)));
     }
-    if (kernel.step.defined()) body = {For(kernel.step, std::move(body))};
+    if (team != nullptr) {
+      body = team->Run(std::move(body));
+    } else if (kernel.step.defined()) {
+      body = {For(kernel.step, std::move(body))};
+    }
     body.insert(body.begin(), AssignDigits(kernel.tile_axes, task));
     Launch launch = MakeLaunch(std::move(allocations), Parallel(task, std::move(body)));
     launch.scratch_bytes = scratch_bytes;

@@ -107,6 +107,15 @@ class CpuEmitter final : public codegen::Emitter {
   Values EmitIntrinsic(const std::string& name, const Values& arguments,
                        const std::vector<llvm::Type*>& types) override {
     if (name == "load") return {b_.CreateAlignedLoad(types[0], arguments[0], llvm::Align(1))};
+    if (name == kLoadAcquire) return {LoadAcquire(arguments[0])};
+    if (name == kStoreRelease) {
+      b_.CreateStore(arguments[1], arguments[0])->setAtomic(llvm::AtomicOrdering::Release);
+      return {};
+    }
+    if (name == kPause) {
+      Pause();
+      return {};
+    }
     if (name != "dot4" && name != "dot2" && name != "small_dot4") {
       return Emitter::EmitIntrinsic(name, arguments, types);
     }
@@ -133,6 +142,23 @@ class CpuEmitter final : public codegen::Emitter {
     auto* opaque = llvm::InlineAsm::get(llvm::FunctionType::get(types[0], types, false), "", "=v,0",
                                         /*hasSideEffects=*/false);
     return {b_.CreateCall(opaque, b_.CreateAdd(products, arguments[0]))};
+  }
+
+  llvm::Value* LoadAcquire(llvm::Value* address) {
+    // Other threads write this function's buffers, which noalias would deny.
+    for (llvm::Argument& argument : b_.GetInsertBlock()->getParent()->args()) {
+      argument.removeAttr(llvm::Attribute::NoAlias);
+    }
+    llvm::LoadInst* load = b_.CreateLoad(b_.getInt64Ty(), address);
+    load->setAtomic(llvm::AtomicOrdering::Acquire);
+    return load;
+  }
+
+  // Arm's own hint takes no time on most processors.
+  void Pause() {
+    b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false),
+                                       spec_.triple == kArm ? "isb" : "pause", "",
+                                       /*hasSideEffects=*/true));
   }
 
   void DefineEntryPoint(const LoopFunction& function) override {

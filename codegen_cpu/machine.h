@@ -29,6 +29,11 @@ struct CpuMachine {
   std::vector<std::string> RequiredFeatures() const;
 };
 
+// Intrinsic statements for threads that share memory.
+inline constexpr char kLoadAcquire[] = "load_acquire";    // i64 = (address)
+inline constexpr char kStoreRelease[] = "store_release";  // (address, i64)
+inline constexpr char kPause[] = "pause";
+
 // By an LLVM name of an x86-64 or AArch64 processor, or this machine's if `cpu`
 // is empty or "native". Fails for any other name.
 CpuMachine DescribeCpu(const std::string& cpu);

@@ -18,7 +18,9 @@ constexpr int kCacheLineBytes = 64;
 constexpr int kMostRows = 8;
 // Two units that each take four cycles for a multiply-add.
 constexpr int kSumsInFlight = 8;
-constexpr int kShortRun = 7;  // Such a run is unrolled whole.
+// Such runs are unrolled whole.
+constexpr int kShortRun = 7;
+constexpr int kShortSegment = 16;
 
 Expr Parameter(const std::string& name) { return Local(name, DType::kIndex); }
 
@@ -34,7 +36,8 @@ class TileBuilder {
     for (size_t i = 0; i < call.left.size(); ++i) left_.push_back(buffer());
 
     const bool is_short =
-        call.run.extent.AsInt().value_or(0) > 0 && Proves(call.run.extent <= kShortRun);
+        call.run.extent.AsInt().value_or(0) > 0 &&
+        Proves(call.run.extent <= (call.segments.empty() ? kShortRun : kShortSegment));
     if (is_short) unroll_ = static_cast<int>(Estimate(call.run.extent));
     length_ = Specialize("length", call.run.extent, is_short);
     accumulates_ = Pass("accumulates", Cast(DType::kIndex, call.accumulates));

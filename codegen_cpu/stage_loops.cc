@@ -31,8 +31,15 @@ int UnrollFor(const Stage& stage) {
              : 4;
 }
 
+// The independent results that one point stores.
+int CountValues(const Stage& stage) {
+  return static_cast<int>(std::ranges::count_if(stage.stores, [&](const Store& store) {
+    return &*std::ranges::find(stage.stores, store.value, &Store::value) == &store;
+  }));
+}
+
 bool HasLongChain(const Stage& stage) {
-  return stage.stores.size() < kInterleavedChains &&
+  return CountValues(stage) < kInterleavedChains &&
          std::ranges::any_of(
              Subexpressions(ExprsOf(stage)),
              [](const Expr& x) {
@@ -52,7 +59,7 @@ Block StoreVectors(const Stage& stage, const CpuMachine& machine) {
   const bool interleaves = HasLongChain(stage);
   const bool is_short = stage.stores.size() == 1 && axis.extent().AsInt() &&
                         Proves(axis.extent() <= kInterleavedChains * lanes);
-  const int chains = interleaves || is_short ? kInterleavedChains / std::ssize(stage.stores) : 1;
+  const int chains = interleaves || is_short ? kInterleavedChains / CountValues(stage) : 1;
   std::vector<Store> stores = stage.stores;
   if (stage.inner_axes.empty() && !outer.empty() && interleaves &&
       Proves(2 * axis.extent() <= chains * lanes)) {

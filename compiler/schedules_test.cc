@@ -115,6 +115,25 @@ TEST_P(ScheduleTest, MatchesTheInterpreter) {
   }
 }
 
+// With more threads than cores, members start late and stall in the middle of a step.
+TEST(StepTeam, GivesTheSameBitsWhoeverComputesAShare) {
+  std::mt19937 random(1);
+  const Function function = WithWeights("recurrence_in_teams", random);
+  const std::string image = OrFail(Compile({.functions = {function}}, {}));
+  const std::vector<HostValue> inputs = RandomInputs(function, {{"k", 3000}}, random);
+  const auto alone = OrFail(OrFail(vm::Executable::Load(image, {.threads = 1}))->Call(inputs));
+  for (int threads : {2, 3, 4, 9}) {
+    const auto executable = OrFail(vm::Executable::Load(image, {.threads = threads}));
+    for (int run = 0; run < 3; ++run) {
+      const auto shared = OrFail(executable->Call(inputs));
+      for (size_t i = 0; i < alone.size(); ++i) {
+        EXPECT_TRUE(std::get<Tensor>(alone[i]).bytes() == std::get<Tensor>(shared[i]).bytes())
+            << "result " << i << " with " << threads << " threads";
+      }
+    }
+  }
+}
+
 std::vector<std::string> FunctionNames() {
   std::vector<std::string> names;
   for (const Function& function : Functions().functions) names.push_back(function.name);
