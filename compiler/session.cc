@@ -1,5 +1,7 @@
 #include "compiler/session.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <mutex>
 #include <set>
@@ -131,7 +133,9 @@ class VariantSession final : public Session {
       if (CurrentDigest() != first_digest_) Fail("the model has changed since it was opened");
       cache_.Store(cache_key, parts);
     }
-    return OrFail(vm::LoadParts(std::move(parts), options.load));
+    auto executable = OrFail(vm::LoadParts(std::move(parts), options.load));
+    malloc_trim(0);  // The heap would keep what compiling took, which can exceed the model.
+    return executable;
   }
 
   // Empty if the cache is not to be used. The importer reports a model that cannot be read.

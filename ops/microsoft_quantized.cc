@@ -177,17 +177,17 @@ Value BlockZeroPoints(Builder& b, const OperatorCall& call, const Shape& blocks)
   return b.Call("Reshape", {call.input(3), IndexLiteral(blocks)});
 }
 
-// `x`, with each block along the last axis rounded to 127 steps on either side of zero.
-Value RoundBlocks(Builder& b, const Value& x) {
+// Reads `x`, with each block along the last axis rounded to 127 steps on either side of zero.
+Builder::Element RoundBlocks(Builder& b, const Value& x) {
   const Value largest =
       b.Reduce(Before(x.shape(), -1), {x.dim(-1)}, ExprKind::kMax,
                [&](const Indices& i, const Indices& r) { return Abs(x(Join({i, r}))); });
   const Value scales = b.Map(largest.shape(), [&](const Indices& i) { return largest(i) / 127; });
-  return b.Map(x.shape(), [&](const Indices& i) {
-    const Expr scale = scales(Before(i, -1));
-    const Expr steps = Clamp(Apply(ExprKind::kRound, {x(i) / scale}), -127, 127);
-    return Cast(x.dtype(), Cast(DType::kI8, steps)) * scale;
+  const Value bytes = b.Map(x.shape(), [&](const Indices& i) {
+    const Expr steps = Apply(ExprKind::kRound, {x(i) / scales(Before(i, -1))});
+    return Cast(DType::kI8, Clamp(steps, -127, 127));
   });
+  return [=](const Indices& i) { return Cast(scales.dtype(), bytes(i)) * scales(Before(i, -1)); };
 }
 
 Value MatMulNBits(Builder& b, const OperatorCall& call) {
@@ -203,15 +203,17 @@ Value MatMulNBits(Builder& b, const OperatorCall& call) {
   RequireFloat(x, "the input");
   b.RequireEqual(x.dim(-1), depth, "the input's last dimension and K");
   const DType type = ComputeType(x.dtype());
-  Value blocked = b.Map(Join({Before(x.shape(), -1), {blocks[1], block}}), [&](const Indices& i) {
-    const Expr k = i[x.rank() - 1] * block + i.back();
-    return Widen(x(Replace(Before(i, -1), -1, k), k < depth));
-  });
+  const Value blocked =
+      b.Map(Join({Before(x.shape(), -1), {blocks[1], block}}), [&](const Indices& i) {
+        const Expr k = i[x.rank() - 1] * block + i.back();
+        return Widen(x(Replace(Before(i, -1), -1, k), k < depth));
+      });
   // Level 4 allows 8-bit activations. The others allow floats that are no quicker than f32.
-  if (call.Get<int64_t>("accuracy_level", 0) == 4) blocked = RoundBlocks(b, blocked);
+  Builder::Element left = [&](const Indices& i) { return blocked(i); };
+  if (call.Get<int64_t>("accuracy_level", 0) == 4) left = RoundBlocks(b, blocked);
   const Value sums = b.Contract(
       Replace(x.shape(), -1, columns), {blocks[1], block},
-      [&](const Indices& i, const Indices& r) { return blocked(Join({Before(i, -1), r})); },
+      [&](const Indices& i, const Indices& r) { return left(Join({Before(i, -1), r})); },
       [&](const Indices& i, const Indices& r) {
         const Indices own = {i.back(), r[0]};
         return (Cast(type, levels({i.back(), r[0] * block + r[1]})) - Cast(type, zeros(own))) *

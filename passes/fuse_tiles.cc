@@ -208,6 +208,13 @@ class TileFuser {
         !SlidingAxis(*group.back().stage)) {
       return false;
     }
+    // A tile that spanned the heads of an attention would leave no room for its scores.
+    if (const auto product = AsContraction(*group.back().stage);
+        product && !is_small && !ReadsOnlyConstants(product->right) &&
+        !std::ranges::all_of(product->batch,
+                             [&](auto& x) { return Has(group.back().shared, x); })) {
+      return false;
+    }
     for (const Member& member : std::span(group).subspan(1)) {
       for (const Store& store : member.stage->stores) {
         // Scratch may grow with one size that is known only at run time, but not with two.

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "ir/algebra.h"
 #include "ir/axes.h"
 #include "ir/bit_fields.h"
@@ -145,22 +144,15 @@ class Narrower {
   Expr QuantizedLeft(const Expr& left, const Expr& field, int bits) {
     const Stage* map = around_->MapBehind(left);
     if (bits == 0 || costs_.dot_length < (bits == 8 ? 4 : 2) || map == nullptr) return left;
-    const Store& store = map->stores[0];
     const Expr value = InlineLoad(*map, left);
-    const auto is_rounded = [](const Expr& x) {
-      return x.is(ExprKind::kMul) && x.operand(0).is(ExprKind::kCast) &&
-             x.operand(0).operand(0).type() == kI8;
-    };
-    if (!is_rounded(store.value) || !is_rounded(value) || Contains(value.operand(1), field)) {
-      return left;
-    }
-    Value& bytes = bytes_[store.buffer];
-    if (!bytes.defined()) bytes = around_->AddMap(store.indices, store.value.operand(0).operand(0));
-    return Cast(kF32, bytes(left.indices(), left.mask())) * value.operand(1);
+    if (!value.is(ExprKind::kMul) || !value.operand(0).is(ExprKind::kCast)) return left;
+    const Expr& bytes = value.operand(0).operand(0);
+    const bool are_in_a_row = bytes.type() == kI8 && bytes.is(ExprKind::kLoad) &&
+                              StrideOf(FlatOffset(bytes), field) == Expr(1);
+    return are_in_a_row && !Contains(value.operand(1), field) ? value : left;
   }
 
   const TargetCosts& costs_;
-  absl::flat_hash_map<Value, Value> bytes_;  // Of the activations that several products read.
   // Of the current Contract.
   Surroundings* around_ = nullptr;
   Expr column_;
