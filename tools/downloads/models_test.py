@@ -142,6 +142,7 @@ def test_derived_model_in_floats(name, recipe):
     "name, recipe",
     [(name, "optimized_dynamic") for name in ["minilm", "vit_base", "lstm", "gpt2_decode"]]
     + [(name, "int4_level4") for name in ["minilm", *DECODERS]]
+    + [("minilm", "int4_f16")]
     + [
         (name, recipe)
         for name in ["resnet50", "mobilenet_v2", "efficientnet_b0", "minilm"]
@@ -177,10 +178,10 @@ def test_published_variants_of_minilm(random):
         check_quantized(models.from_hub(repository, file), original, sentences(random, 8, 33))
 
 
-@pytest.mark.parametrize("recipe", ["f16", "int4_f16"])
-def test_halved_minilm(recipe):
-    model = models.derived("minilm", recipe)
-    check_quantized(model, models.benchmark("minilm"), timed_feed(model))
+def test_halved_minilm():
+    """ONNX Runtime computes most of it in f32, whereas Weft rounds each operator's result."""
+    model = models.derived("minilm", "f16")
+    Pair(model).check(timed_feed(model), tolerance=2 * float(np.finfo(np.float16).eps))
 
 
 def test_greedy_generation_with_state():
