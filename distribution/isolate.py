@@ -132,6 +132,8 @@ class Isolator:
         )
         flags = ["-shared", "-fuse-ld=lld", f"-Wl,-soname,{output.name},--version-script={script}"]
         flags += ["-Wl,--gc-sections,--as-needed,--icf=safe,-z,defs,-Bsymbolic-functions"]
+        # Loading runs hundreds of constructors. Scattered, they would page in half of LLVM's code.
+        flags += ["-Wl,-z,keep-text-section-prefix"]
         for name in versions:
             is_unused = UNUSED_BACK_END.fullmatch(name)
             flags += [f"-Wl,--defsym={name}={HARMLESS}" if is_unused else f"-Wl,-u,{name}"]
