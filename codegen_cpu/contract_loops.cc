@@ -68,7 +68,21 @@ std::optional<ContractLoops> ContractLoops::Plan(const Stage& stage, const Targe
   ContractLoops plan(stage, *product, costs, machine);
   const bool needs_tiles = !plan.narrow_ || !plan.narrow_->multiplies_integers();
   if (needs_tiles && !plan.FindLevels()) return std::nullopt;
+  if (plan.dot_ > costs.dot_length) plan.PlanForSaturation();
   return plan;
+}
+
+void ContractLoops::PlanForSaturation() {
+  // The products pass through a register of their own, and another holds ones.
+  tile_rows_ = std::min(tile_rows_,
+                        (machine_->vector_registers - 3) * lanes_ / static_cast<int>(width_) - 1);
+  const Value& weights = product_.right.buffer();
+  const TileLoop& run = levels_[0];
+  if (levels_.size() == 1 && run.left_stride == Expr(1) && run.right_stride == Expr(width_) &&
+      weights.shape() == Shape{CeilDiv(columns_, width_), run.extent, width_, dot_} &&
+      right_offset_ == panel_ * run.extent * width_ * dot_) {
+    repair_ = SaturationRepair::Plan(weights, lanes_);
+  }
 }
 
 bool ContractLoops::FindLevels() {
@@ -211,6 +225,7 @@ Block ContractLoops::MultiplyInTiles(const Expr& first_tile, const Expr& tiles) 
   TileCall call{.type = type,
                 .lanes = lanes_,
                 .dot_length = dot_,
+                .may_saturate = repair_.has_value(),
                 .sums_stride = width_,
                 .run = levels_.back()};
   std::vector<TileLoop> steps(levels_.begin(), levels_.end() - 1);
@@ -280,7 +295,16 @@ Block ContractLoops::MultiplyInTiles(const Expr& first_tile, const Expr& tiles) 
     return For(step, std::move(before_tiles));
   };
 
-  if (StoresInPlace(first_row, call)) return {for_each_tile({CallTile(call, *machine_)})};
+  const auto multiply = [&] {
+    Block block = {CallTile(call, *machine_)};
+    if (!repair_) return block;
+    block.push_back(
+        If(Eq(step, Product(step_extents) - 1), repair_->Repair(call, panel_, [&](const Expr& row) {
+          return Address{product_.left.buffer(), LeftOffset(first_row + row)};
+        })));
+    return block;
+  };
+  if (StoresInPlace(first_row, call)) return {for_each_tile(multiply())};
 
   // Stores that run down the columns need more rows at once than a tile has.
   const Store& store = stage_.stores[0];
@@ -292,7 +316,7 @@ Block ContractLoops::MultiplyInTiles(const Expr& first_tile, const Expr& tiles) 
   const Expr sum_row = keeps_block ? tile * tile_rows_ : 0;
   call.sums = {sums, sum_row * width_};
 
-  Block per_tile = {CallTile(call, *machine_)};
+  Block per_tile = multiply();
   if (!stores_by_block) {
     per_tile.push_back(
         If(Eq(step, Product(step_extents) - 1), Epilogue(sums, sum_row, first_row, call.rows)));

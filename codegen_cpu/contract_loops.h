@@ -8,6 +8,7 @@
 #include "codegen_cpu/machine.h"
 #include "codegen_cpu/narrow_weights.h"
 #include "codegen_cpu/register_tile.h"
+#include "codegen_cpu/saturation.h"
 #include "ir/contraction.h"
 #include "ir/kernel.h"
 #include "ir/target.h"
@@ -36,6 +37,7 @@ class ContractLoops {
   ContractLoops(const Stage& stage, Contraction product, const TargetCosts& costs,
                 const CpuMachine& machine);
   bool FindLevels();
+  void PlanForSaturation();
   int64_t MostTilesPerBlock() const;
   bool GoesAcrossGroups() const;
   Block AcrossGroups(const Expr& tile) const;
@@ -60,6 +62,7 @@ class ContractLoops {
   Expr panel_;
   // If there are such weights, the right factor stands for their expansion into one panel.
   std::optional<NarrowWeights> narrow_;
+  std::optional<SaturationRepair> repair_;
   Expr right_offset_;             // Of the panel's first column and first step.
   std::vector<TileLoop> levels_;  // The inner axes, merged where both operands allow.
 };

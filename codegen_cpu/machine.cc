@@ -103,7 +103,8 @@ class CpuEmitter final : public codegen::Emitter {
 
  private:
   // "dot4" and "dot2" add the products of the u8 and i8, or of the i16, in each i32 lane to a sum.
-  // "small_dot4" needs no VNNI, but its u8 must be under 128. "load" reads any type at an address.
+  // "small_dot4" is quicker without VNNI, but may saturate (ir/byte_pairs.h). "load" reads any type
+  // at an address.
   Values EmitIntrinsic(const std::string& name, const Values& arguments,
                        const std::vector<llvm::Type*>& types) override {
     if (name == "load") return {b_.CreateAlignedLoad(types[0], arguments[0], llvm::Align(1))};
@@ -131,7 +132,18 @@ class CpuEmitter final : public codegen::Emitter {
       }
       return b_.CreateIntrinsic(id, {}, operands);
     };
-    if (name == "dot4") return {call(absl::StrCat("avx512.vpdpbusd.", 32 * lanes), arguments)};
+    if (name == "dot4" && spec_.features.find("vnni") != std::string::npos) {
+      return {call(absl::StrCat("avx512.vpdpbusd.", 32 * lanes), arguments)};
+    }
+    if (name == "dot4") {
+      // Neither the top bits of the u8 nor the other bits can saturate alone.
+      Values sum = {arguments[0]};
+      for (const uint32_t bits : {0x80808080U, 0x7F7F7F7FU}) {
+        sum = EmitIntrinsic("small_dot4", {sum[0], b_.CreateAnd(arguments[1], bits), arguments[2]},
+                            types);
+      }
+      return sum;
+    }
     Values halves = {arguments[1], arguments[2]};
     if (name == "small_dot4") {
       halves = {call(lanes == 16 ? "avx512.pmaddubs.w.512" : "avx2.pmadd.ub.sw", halves),

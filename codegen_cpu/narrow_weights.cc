@@ -145,10 +145,7 @@ Block NarrowWeights::MultiplyIntegers(const std::vector<ExprMapper>& cells, cons
     const Expr offset = Substitute(FlatOffset(bytes_), {{field_, n}});
     for (size_t r = 0; r < row_totals.size(); ++r) {
       const size_t first = r * vectors_;
-      step.push_back({.kind = Stmt::Kind::kIntrinsic,
-                      .vars = {quad},
-                      .addresses = {{bytes_.buffer(), cells[first](offset)}},
-                      .name = "load"});
+      step.push_back(LoadBytes(quad, {bytes_.buffer(), cells[first](offset)}));
       for (size_t i = first; i < first + vectors_; ++i) {
         step.push_back(add_dot(sums[i], ReadQuad(cells[i](bulk_), n / 4, 32 / fields_)));
       }

@@ -92,13 +92,13 @@ class TileBuilder {
   }
 
   std::shared_ptr<LoopFunction> Function(const std::string& size, Block body) const {
-    return std::make_shared<LoopFunction>(LoopFunction{
-        .name = absl::StrCat("tile_", call_.type, "_dot", call_.dot_length, "_", size, "_of_",
-                             left_.size(), "x", call_.vector_choices[0], variant_),
-        .buffers = buffers_,
-        .scalars = parameters_,
-        .body = std::move(body),
-        .is_entry_point = false});
+    return std::make_shared<LoopFunction>(
+        LoopFunction{.name = absl::StrCat("tile_", call_.type, "_", DotName(), "_", size, "_of_",
+                                          left_.size(), "x", call_.vector_choices[0], variant_),
+                     .buffers = buffers_,
+                     .scalars = parameters_,
+                     .body = std::move(body),
+                     .is_entry_point = false});
   }
 
   std::shared_ptr<LoopFunction> Dispatcher() const {
@@ -187,9 +187,12 @@ class TileBuilder {
     return Function(absl::StrCat(rows, "x", vectors), std::move(body));
   }
 
+  std::string DotName() const {
+    return absl::StrCat(call_.may_saturate ? "small_dot" : "dot", call_.dot_length);
+  }
+
   Expr MultiplyAdd(const Expr& left, const Expr& right, const Expr& sum) const {
-    if (call_.dot_length > 1)
-      return Intrinsic(absl::StrCat("dot", call_.dot_length), call_.type, {sum, left, right});
+    if (call_.dot_length > 1) return Intrinsic(DotName(), call_.type, {sum, left, right});
     return has_fma_ ? Fma(left, right, sum) : left * right + sum;
   }
 
@@ -232,6 +235,10 @@ int TileRows(int vectors, const CpuMachine& machine) {
   // Arm multiplies by a lane of a register, and loads those of all rows ahead.
   const bool is_arm = machine.triple.starts_with("aarch64");
   return std::min(is_arm ? spare / (vectors + 1) : (spare - 1) / vectors, kMostRows);
+}
+
+Stmt LoadBytes(const Expr& local, const Address& address) {
+  return {.kind = Stmt::Kind::kIntrinsic, .vars = {local}, .addresses = {address}, .name = "load"};
 }
 
 Stmt CallTile(const TileCall& call, const CpuMachine& machine) {

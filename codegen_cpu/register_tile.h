@@ -27,7 +27,8 @@ struct TileLoop {
 struct TileCall {
   DType type;
   int lanes;
-  int dot_length;  // Over 1, each element of an operand holds that many narrow integers.
+  int dot_length;             // Over 1, each element of an operand holds that many narrow integers.
+  bool may_saturate = false;  // See SaturationRepair.
   // The size of this tile, and the sizes that it may have, the commonest first. Each size has its
   // own exact code, which all the kernels of an image share.
   Expr rows;
@@ -46,6 +47,9 @@ struct TileCall {
   Address prefetch;
   Expr prefetch_size;
 };
+
+// Sets `local` to the bytes at `address`, whatever their type.
+Stmt LoadBytes(const Expr& local, const Address& address);
 
 Stmt CallTile(const TileCall& call, const CpuMachine& machine);
 

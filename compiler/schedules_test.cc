@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <map>
 #include <memory>
-#include <optional>
 #include <random>
 #include <string>
 #include <tuple>
@@ -60,13 +60,13 @@ void Fill(const Tensor& tensor, int64_t value) {
 }
 
 Function WithWeights(const std::string& name, std::mt19937& random,
-                     std::optional<int64_t> every_weight = {}) {
+                     const std::function<void(const Tensor&)>& adjust = nullptr) {
   Function function = *std::ranges::find(Functions().functions, name, &Function::name);
   for (auto i = std::ssize(function.parameter_names) - 1; i >= 0; --i) {
     if (!function.parameter_names[i].starts_with("w")) continue;
     const Value parameter = function.body.parameters[i];
     const Tensor tensor = RandomTensor(parameter.type(), {}, random);
-    if (every_weight) Fill(tensor, *every_weight);
+    if (adjust) adjust(tensor);
     const Value weight = Value::Constant(tensor);
     for (Node& node : function.body.nodes)
       MapInputs(node, [&](const Value& x) { return x == parameter ? weight : x; });
@@ -190,13 +190,47 @@ TEST(Winograd, IsExactForTheLargestIntegers) {
   if (!__builtin_cpu_supports("avx2")) GTEST_SKIP();
   for (const int64_t weight : {-114, -115}) {
     std::mt19937 random(2);
-    const Function function = WithWeights("integer_winograd", random, weight);
+    const Function function =
+        WithWeights("integer_winograd", random, [&](const Tensor& w) { Fill(w, weight); });
     std::string image;
     ASSERT_TRUE(UsesWinograd(function, {.cpu = "haswell"}, image));
     const std::vector<HostValue> inputs = RandomInputs(function, {}, random);
     Fill(std::get<Tensor>(inputs[0]), 255);
     Fill(std::get<Tensor>(inputs[1]), 0);
     ExpectAsInterpreted(image, function, inputs);
+  }
+}
+
+TEST(Bytes, AreMultipliedExactlyWhereSomePairsSaturate) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP();
+  std::mt19937 random(3);
+  const Function function = WithWeights("product_of_bytes", random, [&](const Tensor& w) {
+    const int middle = w.dtype() == DType::kU8 ? 128 : 0;
+    const auto set = [&](int64_t i, int64_t x) {
+      w.Set(i, Scalar::FromInt(w.dtype(), middle + x));
+    };
+    for (int64_t i = 0; i < w.size(); ++i) set(i, static_cast<int64_t>(random() % 129) - 64);
+    const int64_t columns = w.shape()[1];
+    for (const int64_t i : {int64_t{0}, 2 * columns + 9, 2 * columns + 17, 299 * columns - 1}) {
+      for (const int64_t row : {0, 1}) set(i + row * columns, i == 0 ? -128 : 127);
+    }
+  });
+  // Only the higher level looks at the weights before it chooses bytes.
+  for (const int level : {1, 3}) {
+    bool saturates = false;
+    CompileOptions options{.cpu = "haswell"};
+    options.optimization_level = level;
+    options.dump = [&](const std::string& name, const std::string& text) {
+      if (name.ends_with(".s") && text.find("vpmaddubsw") != text.npos) saturates = true;
+    };
+    const std::string image = OrFail(Compile({.functions = {function}}, options));
+    EXPECT_TRUE(saturates || level == 1);
+    for (const int64_t n : {1, 13}) {
+      const std::vector<HostValue> inputs = RandomInputs(function, {{"n", n}}, random);
+      ExpectAsInterpreted(image, function, inputs);
+      Fill(std::get<Tensor>(inputs[0]), 255);
+      ExpectAsInterpreted(image, function, inputs);
+    }
   }
 }
 #endif

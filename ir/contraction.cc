@@ -63,10 +63,10 @@ std::pair<DType, DType> DotOperandTypes(const TargetCosts& costs) {
 int DotLength(const Contraction& product, const TargetCosts& costs) {
   const bool widens = product.left.type() == DType::kI32 && product.left.is(ExprKind::kCast) &&
                       product.right.is(ExprKind::kCast);
-  return widens && DotOperandTypes(costs) ==
-                       std::pair(product.left.operand(0).type(), product.right.operand(0).type())
-             ? costs.dot_length
-             : 1;
+  if (!widens || costs.dot_length == 1) return 1;
+  const std::pair types(product.left.operand(0).type(), product.right.operand(0).type());
+  if (types == std::pair(DType::kU8, DType::kI8)) return 4;  // See ir/byte_pairs.h.
+  return types == DotOperandTypes(costs) ? costs.dot_length : 1;
 }
 
 int64_t PanelWidth(const Contraction& product, const TargetCosts& costs) {

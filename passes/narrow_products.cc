@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "ir/axes.h"
+#include "ir/byte_pairs.h"
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
@@ -13,6 +15,9 @@ namespace weft {
 namespace {
 
 using enum DType;
+
+// With fewer, repairing the sums takes longer than multiplying bytes saves.
+constexpr int64_t kFewestPairsPerSaturation = 400;
 
 class Narrower {
  public:
@@ -84,9 +89,47 @@ class Narrower {
     return scale * around_.Add(stage)(stage.axes);
   }
 
+  // Whether the right operand is a constant matrix of bytes, of which few pairs could saturate.
+  bool SeldomSaturates(const Stage& stage, const Contraction& product) const {
+    if (stage.inner_axes.size() != 1 || product.columns.size() != 1 || !product.batch.empty())
+      return false;
+    Expr x = product.right;
+    for (;;) {
+      if (const Stage* map = around_.MapBehind(x)) {
+        x = InlineLoad(*map, x);
+      } else if (x.is(ExprKind::kSub) || x.is(ExprKind::kCast)) {
+        x = Expr(x.operand(0));
+      } else {
+        break;
+      }
+    }
+    const Tensor* bytes = x.is(ExprKind::kLoad) ? x.buffer().constant() : nullptr;
+    if (bytes == nullptr || BitWidth(x.type()) != 8 || !Proves(x.mask())) return false;
+    const Expr& step = stage.inner_axes[0];
+    const Expr& column = product.columns[0];
+    const auto down = StrideOf(FlatOffset(x), step).value_or(step).AsInt();
+    const auto across = StrideOf(FlatOffset(x), column).value_or(column).AsInt();
+    const auto depth = step.extent().AsInt();
+    const auto columns = column.extent().AsInt();
+    if (!down || !across || !depth || !columns || FlatOffset(x) != step * *down + column * *across)
+      return false;
+    const auto weight = [&](int64_t k, int64_t n) {
+      const uint8_t byte = bytes->data<uint8_t>()[k * *down + n * *across];
+      return (byte ^ (x.type() == kI8 ? 128 : 0)) - 128;
+    };
+    int64_t saturating = 0;
+    for (int64_t k = 0; k + 1 < *depth; k += 2) {
+      for (int64_t n = 0; n < *columns; ++n)
+        saturating += CanSaturate(weight(k, n), weight(k + 1, n));
+    }
+    return saturating * kFewestPairsPerSaturation < *depth / 2 * *columns;
+  }
+
   // With a = left + p and b = right + q, the sum of left * right is that of ab - pb - qa + pq.
   void Narrow(Stage& stage, const Contraction& product) {
-    const auto [left_type, right_type] = DotOperandTypes(costs_);
+    const auto [left_type, right_type] = costs_.dot_length == 2 && SeldomSaturates(stage, product)
+                                             ? std::pair(kU8, kI8)
+                                             : DotOperandTypes(costs_);
     const Expr a = Shifted(product.left, left_type);
     const Expr b = Shifted(product.right, right_type);
     const Expr p = Shift(product.left, left_type);
