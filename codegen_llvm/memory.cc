@@ -7,6 +7,7 @@
 #include "codegen_llvm/emitter.h"
 #include "ir/traverse.h"
 #include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/InlineAsm.h"
 
 namespace weft::codegen {
 namespace {
@@ -27,6 +28,23 @@ llvm::Constant* Zeros(llvm::Module& module, unsigned address_space) {
     zeros->setAlignment(llvm::Align(64));
     return zeros;
   });
+}
+
+// Where LLVM 22's AVX back end finds that one register of a wider load is always off, it can load
+// that register whole. So Weft splits such loads, and passes each mask through empty assembly.
+llvm::Value* Opaque(llvm::IRBuilderBase& b, llvm::Value* mask, int element_bytes) {
+  auto* type = llvm::VectorType::get(b.getIntNTy(8 * element_bytes),
+                                     llvm::cast<llvm::VectorType>(mask->getType()));
+  const bool fills_register = type->getPrimitiveSizeInBits() % 128 == 0;
+  if (llvm::isa<llvm::Constant>(mask) || element_bytes < 4 || !fills_register) return mask;
+  auto* nothing = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, /*isVarArg=*/false),
+                                       "", "=x,0", /*hasSideEffects=*/false);
+  llvm::CallInst* copy = b.CreateCall(nothing, {b.CreateSExt(mask, type)});
+  // It may then leave a loop.
+  copy->setDoesNotAccessMemory();
+  copy->setDoesNotThrow();
+  copy->addFnAttr(llvm::Attribute::WillReturn);
+  return b.CreateIsNeg(copy);
 }
 
 }  // namespace
@@ -109,15 +127,16 @@ llvm::Value* Emitter::LoadContiguous(const Access& access) {
     if (!spec_.has_masked_loads || access.lanes <= step) {
       return b_.CreateMaskedLoad(type, access.pointer, alignment, mask, zero);
     }
-    // Where LLVM 22 splits one for x86, it can drop the mask of a part that is always off.
     std::vector<llvm::Value*> parts;
     for (int first = 0; first < access.lanes; first += step) {
       const int lanes = std::min(step, access.lanes - first);
       llvm::Type* part = llvm::FixedVectorType::get(type->getScalarType(), lanes);
+      llvm::Value* part_mask =
+          b_.CreateShuffleVector(mask, llvm::createSequentialMask(first, lanes, 0));
+      if (spec_.vector_bytes == 32) part_mask = Opaque(b_, part_mask, element_bytes);
       parts.push_back(b_.CreateMaskedLoad(
           part, b_.CreateConstGEP1_64(type->getScalarType(), access.pointer, first),
-          llvm::commonAlignment(alignment, spec_.vector_bytes),
-          b_.CreateShuffleVector(mask, llvm::createSequentialMask(first, lanes, 0)),
+          llvm::commonAlignment(alignment, spec_.vector_bytes), part_mask,
           llvm::Constant::getNullValue(part)));
     }
     return llvm::concatenateVectors(b_, parts);

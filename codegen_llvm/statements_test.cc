@@ -95,6 +95,24 @@ TEST(Memory, MaskedLanesTouchNothingAtAnyStride) {
   }
 }
 
+// How a row of two is padded to six. Only the first half of the vector can be on.
+TEST(Memory, AHalfThatIsAlwaysOffGivesZeros) {
+  const Value in(Type{kF64, {8}});
+  const Value out(Type{kF64, {6}});
+  const Expr enabled = SizeSymbol("enabled");
+  const Expr lane = Lane(8);
+  for (const CpuMachine& machine : RunnableMachines()) {
+    TestProgram program;
+    program.Add(
+        {Write(out, {lane}, in({lane}, (enabled > 0) & (lane > 1) & (lane < 4)), lane < 6)});
+    program.Load(machine);
+    std::vector<double> source = {1, 2, 3, 4, 5, 6, 7, 8};
+    std::vector<double> row(6, -1);
+    program.Run(0, {{{in, source.data()}, {out, row.data()}}, {{enabled, 1}}});
+    EXPECT_EQ(row, (std::vector<double>{0, 0, 3, 4, 0, 0}));
+  }
+}
+
 class Statements : public testing::Test {
  protected:
   std::array<int64_t, 2> Run(LoopFunction function, int64_t n, int64_t first_task = 0,
