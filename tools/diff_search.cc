@@ -65,7 +65,8 @@ class Search {
         return std::holds_alternative<Tensor>(entry.second);
       };
       if (!given.ok() || !std::ranges::all_of(*given, is_tensor)) continue;
-      if (Probe probe = Try({wrong}, *given); probe.wrong) return probe;
+      const auto probe = Catch([&] { return Try({wrong}, *given); });
+      if (probe.ok() && probe->wrong) return *probe;
     }
     return prefix;
   }

@@ -77,6 +77,9 @@ std::string SerializeNpz(const std::vector<NamedValue>& values) {
     entry->second = WithContext(named.name, [&] {
       const auto* tensor = std::get_if<Tensor>(&named.value);
       if (tensor == nullptr) Fail("a .npz file holds only tensors; write a .pb file");
+      if (named.name.find('\0') != std::string::npos) {
+        Fail("the names in a .npz file cannot hold a NUL; write a .pb file");
+      }
       return SerializeNpy(*tensor);
     });
     Source source = InMemory(entry->second);

@@ -216,6 +216,12 @@ TEST(NpzTest, DetectsCorruptData) {
   EXPECT_TRUE(ParseNpz(SerializeNpz({})).empty());
 }
 
+TEST(NpzTest, KeepsANameWholeOrRefusesIt) {
+  const std::string odd = "../a\\b \"é\"\n.npy";
+  EXPECT_EQ(ParseNpz(SerializeNpz({{odd, Value("f32=1")}})).at(0).name, odd);
+  EXPECT_THROW(SerializeNpz({{std::string("a\0b", 3), Value("f32=1")}}), Error);
+}
+
 TEST(NpzTest, HoldsNoTimeOfWriting) {
   EXPECT_EQ(SerializeNpz({{"a", Value("f32=1")}}).substr(10, 4), std::string("\0\0\x21\0", 4));
 }
