@@ -57,6 +57,8 @@ const Example kEdges[] = {
     {23, "float[3] x = {-0.0,-inf,4}, float n = {0.5}", "y = Pow(x, n)", "f32[3] 0 inf 2"},
     {23, "int32[3] a = {7,-2147483648,-7}, int32[3] b = {0,-1,2}", "y = Div(a, b)",
      "i32[3] 0 -2147483648 -3"},
+    {23, "float[5] x = {0.75,-0.75,2.5,3.5,7.75}", "n = Cast<to = 22>(x) y = Cast<to = 3>(n)",
+     "i8[5] 1 -1 2 4 -8"},
     {23, "float[3] x = {1,nan,nan}", "y = ArgMin(x)", "i64[1] 1"},
     {23, "float[2] x = {-inf,-inf}", "y = ArgMax<select_last_index = 1>(x)", "i64[1] 1"},
     {23, "float[2] x = {nan,1}", "y = ReduceMax(x)", "f32[1] nan"},

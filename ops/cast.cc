@@ -37,6 +37,10 @@ Value Convert(Builder& b, const OperatorCall& call, DType type) {
   if (x.dtype() == type) return x;
   return MapBroadcast(b, {x}, [&](const std::vector<Expr>& element) {
     if (type == DType::kF8E8M0) return ToPowerOfTwo(element[0], call);
+    // Only these round to the nearest integer; see ONNX's technical notes on int4 and int2.
+    if (IsFloat(x.dtype()) && IsInteger(type) && BitWidth(type) < 8) {
+      return Cast(type, Apply(ExprKind::kRound, {Widen(element[0])}));
+    }
     return Flag(call, "saturate", true) ? SaturatingCast(type, element[0]) : Cast(type, element[0]);
   });
 }
