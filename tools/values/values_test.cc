@@ -219,7 +219,7 @@ TEST(NpzTest, DetectsCorruptData) {
 TEST(NpzTest, KeepsANameWholeOrRefusesIt) {
   const std::string odd = "../a\\b \"é\"\n.npy";
   EXPECT_EQ(ParseNpz(SerializeNpz({{odd, Value("f32=1")}})).at(0).name, odd);
-  EXPECT_THROW(SerializeNpz({{std::string("a\0b", 3), Value("f32=1")}}), Error);
+  EXPECT_FALSE(Catch([] { return SerializeNpz({{std::string("a\0b", 3), Value("f32=1")}}); }).ok());
 }
 
 TEST(NpzTest, HoldsNoTimeOfWriting) {
