@@ -122,7 +122,7 @@ class Isolator:
             sys.exit(f"{source}: renaming fails for {missing}, which share bytes with other names")
 
     def relink(self, output: Path, versions: dict[str, str]) -> None:
-        """Links the library of that name, with only the symbols in `versions` and what they need."""
+        """Links the library of that name, with only `versions`' symbols and what they need."""
         nodes: dict[str, str] = defaultdict(str)
         for name, version in versions.items():
             nodes[version] += f"{name}; "
