@@ -180,7 +180,7 @@ def write(shape: str, size: int, model: Path) -> None:
 def compile_model(model: Path) -> tuple[float, float]:
     """The seconds of CPU time, in all threads, and the megabytes."""
     command = [TOOLS / "weft-compile", model, "-o", model.with_suffix(".weftx")]
-    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    _, status, usage = os.wait4(subprocess.Popen(list(map(str, command))).pid, 0)
     if status != 0:
         sys.exit(f"{model.name} does not compile")
     return usage.ru_utime, usage.ru_maxrss / 1024
