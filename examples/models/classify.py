@@ -11,7 +11,7 @@ import numpy as np
 import weft
 from PIL import Image, ImageOps
 
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 def classify(folder: Path, picture: Image.Image) -> list[tuple[float, str]]:

@@ -25,7 +25,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 Recipe = Callable[[Path, Path], None]
 
 
-class TimedInputs(quantization.CalibrationDataReader):  # type: ignore[misc]
+class TimedInputs(quantization.CalibrationDataReader):
     """The weights are random, so no data is more typical than the inputs that are timed."""
 
     def __init__(self, model: Path) -> None:
