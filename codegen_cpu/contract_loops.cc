@@ -216,7 +216,14 @@ Block ContractLoops::MultiplyNarrow(const Expr& first_tile, const Expr& tiles,
   if (most_rows > 1 && !Proves(rows_ < most_rows)) {
     body = {If(Eq(rows, most_rows), narrow_->Multiply(first_row, most_rows, sums, 0), body)};
   }
-  Append(body, Epilogue(sums, 0, first_row, rows));
+  Block finish = Epilogue(sums, 0, first_row, rows);
+  if (!narrow_->multiplies_integers()) {
+    // Scales come last here, so a sum can overflow that would not with the weights themselves.
+    Expr total = sums({0, 0});
+    for (int64_t column = 1; column < width_; ++column) total = total + sums({0, column});
+    finish = {If(Eq(total * 0, 0), std::move(finish), MultiplyInTiles(first_tile, tiles))};
+  }
+  Append(body, std::move(finish));
   return {Allocate(sums, MemorySpace::kStack), For(tile, std::move(body))};
 }
 

@@ -16,6 +16,7 @@ namespace {
 constexpr int64_t kLeastBytesPerMember = int64_t{48} << 10;
 // A pause lasts about twice as long as reading this much, so a member waits for two shares' time.
 constexpr int64_t kBytesPerPause = 1024;
+constexpr int64_t kMostLag = 128;  // In steps.
 // Processors fetch cache lines in pairs.
 constexpr int64_t kCounterSpacing = 128 / sizeof(int64_t);
 
@@ -106,12 +107,14 @@ std::optional<Block> StepTeam::Share(const Stage& stage, const ContractLoops& lo
   };
   const Address progress = Progress(workspace_.size() - 1, share);
 
-  const Value& log = workspace_.emplace_back(
-      Type{store.buffer.dtype(),
-           {Select(size_ > 1, step.extent(), 0), Product(tiles_), store.buffer.size()}});
+  Shape used = store.buffer.shape();
+  for (size_t d = 0; d < used.size(); ++d) {
+    if (store.indices[d].AsInt() == 0) used[d] = 1;
+  }
+  const Value& log = workspace_.emplace_back(Type{
+      store.buffer.dtype(), {Select(size_ > 1, step.extent(), 0), Product(tiles_), Product(used)}});
   const auto copy = [&](bool to_log) {
-    const Indices entry = {step, FlatOffset(tiles_, tile_),
-                           FlatOffset(store.buffer.shape(), store.indices)};
+    const Indices entry = {step, FlatOffset(tiles_, tile_), FlatOffset(used, store.indices)};
     const Store move = to_log ? Store{log, entry, store.buffer(store.indices)}
                               : Store{store.buffer, store.indices, log(entry)};
     return loops.OnePanel(panel, {.axes = stage.axes, .stores = {move}});
@@ -137,12 +140,16 @@ std::optional<Block> StepTeam::Share(const Stage& stage, const ContractLoops& lo
                              {for_each_panel(copy(/*to_log=*/false))})})};
 }
 
+// A member whose thread had other work leaves, if catching up would take long or be of no use.
 Block StepTeam::Run(Block step) const {
-  // A member whose thread had other work may start after the first has finished.
   const Expr logged = Local("logged_steps", DType::kI64);
-  return {Perform(kLoadAcquire, {logged}, {Progress(0, 0)}), Assign(is_alone_, false),
-          If(Eq(member_, 0) | (logged < Cast(DType::kI64, kernel_.step.extent())),
-             {For(kernel_.step, std::move(step))})};
+  const Expr stays = Local("stays", DType::kBool);
+  const Expr horizon = Min(kernel_.step + kMostLag, kernel_.step.extent());
+  const Stmt decide = If(stays & (member_ > 0) & Eq(kernel_.step % kMostLag, 0),
+                         {Perform(kLoadAcquire, {logged}, {Progress(0, 0)}),
+                          Assign(stays, logged < Cast(DType::kI64, horizon))});
+  return {Assign(is_alone_, false), Assign(stays, true),
+          For(kernel_.step, {decide, If(stays, std::move(step))})};
 }
 
 Stage StepTeam::Reset() const {

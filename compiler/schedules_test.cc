@@ -184,6 +184,15 @@ TEST(Winograd, LeavesNonFiniteValuesWhereTheyBelong) {
   ExpectAsInterpreted(image, function, inputs);
 }
 
+TEST(NarrowWeights, OverflowNoSoonerThanWideOnes) {
+  std::mt19937 random(2);
+  const Function function =
+      WithWeights("small_scale", random, [](const Tensor& w) { Fill(w, 100); });
+  const std::vector<HostValue> inputs = RandomInputs(function, {{"n", 1}}, random);
+  std::fill_n(std::get<Tensor>(inputs[0]).data<float>(), 64, 1e35F);
+  ExpectAsInterpreted(OrFail(Compile({.functions = {function}}, {})), function, inputs);
+}
+
 #ifdef __x86_64__
 // Sums of the first weights just fit the larger transform, and those of the second do not.
 TEST(Winograd, IsExactForTheLargestIntegers) {
