@@ -8,6 +8,7 @@
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/fresh_axis.h"
 
 namespace weft {
 namespace {
@@ -33,7 +34,7 @@ Expr Stored(const Expr& factor) { return factor.is(ExprKind::kCast) ? factor.ope
 
 Stage Merge(const Stage& first, const Contraction& a, const Stage& second, const Contraction& b) {
   const Expr boundary = a.columns[0].extent();
-  const Expr column = Axis("column", boundary + b.columns[0].extent());
+  const Expr column = FreshAxis(first, "column", boundary + b.columns[0].extent());
   const Expr in_first = column / kRun < boundary / kRun;
   Stage merged = first;
   merged.axes = a.rows;

@@ -9,6 +9,7 @@
 #include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/fresh_axis.h"
 #include "passes/products.h"
 
 namespace weft {
@@ -52,8 +53,8 @@ class Packer {
   // Splits off a last inner axis of `dot_` narrow elements, which must lie side by side.
   void GroupInnerAxis() {
     const Expr axis = stage_.inner_axes.back();
-    const Expr group = Axis("group", CeilDiv(axis.extent(), dot_));
-    const Expr member = Axis("member", dot_);
+    const Expr group = FreshAxis(stage_, "group", CeilDiv(axis.extent(), dot_));
+    const Expr member = FreshAxis(stage_, "member", dot_);
     const Expr position = group * dot_ + member;
     const auto grouped = [&](const Expr& x) { return Substitute(x, {{axis, position}}); };
     // Past the end of the axis, the left operand meets zeros, so it only has to exist.
@@ -108,8 +109,9 @@ class Packer {
     const Expr packs =
         has_weights_ || dot_ > 1 ? true : Product(Extents(product_.rows)) >= kFewestRowsToPack;
     const Expr& column = product_.columns[0];
-    const Expr panel = Axis("panel", Select(packs, CeilDiv(column.extent(), width_), 0));
-    const Expr lane = Axis("lane", width_);
+    const Expr panel =
+        FreshAxis(stage_, "panel", Select(packs, CeilDiv(column.extent(), width_), 0));
+    const Expr lane = FreshAxis(stage_, "lane", width_);
     const Expr packed_column = panel * width_ + lane;
     Substitution source = {{column, packed_column}};
     Indices written;
@@ -160,11 +162,11 @@ class Packer {
 
 // Makes the columns one axis, and the last, so that the operands keep their roles.
 void JoinColumns(Stage& stage, Contraction& product) {
-  const Expr column = Axis("column", Product(Extents(product.columns)));
+  for (const Expr& axis : product.columns) std::erase(stage.axes, axis);
+  const Expr column = FreshAxis(stage, "column", Product(Extents(product.columns)));
   const ExprMapper join = Substituter(AsDigitsOf(product.columns, column));
   MapBody(stage, join);
   product.right = join(product.right);
-  for (const Expr& axis : product.columns) std::erase(stage.axes, axis);
   stage.axes.push_back(column);
   product.columns = {column};
 }

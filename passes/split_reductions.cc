@@ -7,6 +7,7 @@
 #include "ir/lowering.h"
 #include "ir/traverse.h"
 #include "passes/dataflow.h"
+#include "passes/fresh_axis.h"
 
 namespace weft {
 namespace {
@@ -34,6 +35,7 @@ bool IsWorthSplitting(const Stage& stage) {
 // Leaves `stage` reducing over parts, and returns the axes that number them. Whole rows are the
 // best parts, since such a stage can share tiles with its producer.
 std::vector<Expr> CutIntoParts(Stage& stage) {
+  const Stage whole = stage;
   std::vector<Expr> parts = std::exchange(stage.inner_axes, {});
   const int64_t width = ResultsPerTask(stage);
   const auto part_steps = [&] { return Estimate(Product(Extents(stage.inner_axes))) * width; };
@@ -44,8 +46,8 @@ std::vector<Expr> CutIntoParts(Stage& stage) {
   if (!parts.empty() && part_steps() <= 2 * kChunk) return parts;
   const Expr length = Product(Extents(stage.inner_axes));
   const int64_t chunk_length = std::max<int64_t>(kChunk / width, 2);
-  const Expr chunk = Axis("chunk", CeilDiv(length, chunk_length));
-  const Expr step = Axis("step", chunk_length);
+  const Expr chunk = FreshAxis(whole, "chunk", CeilDiv(length, chunk_length));
+  const Expr step = FreshAxis(whole, "step", chunk_length);
   const Expr position = chunk * chunk_length + step;
   const ExprMapper place = Substituter(AsDigitsOf(stage.inner_axes, position));
   for (Accumulator& member : stage.accumulators) {
