@@ -11,6 +11,10 @@
 
 namespace weft {
 
+inline constexpr int kCacheLineBytes = 64;
+// Two units that each take four cycles for a multiply-add.
+inline constexpr int kSumsInFlight = 8;
+
 // A processor, as far as schedules and the emitter need to know it.
 struct CpuMachine {
   std::string triple;

@@ -13,13 +13,11 @@
 namespace weft::cpu {
 namespace {
 
-constexpr int kFloatsPerLine = 16;
+constexpr int kFloatsPerLine = kCacheLineBytes / 4;
 // A part is also how far ahead to prefetch. Any further gets in the way of the processor's own.
 constexpr int kRowsPerPart = 8;
 constexpr int kMostVectors = 32;
 constexpr int64_t kShortRow = 256;
-// Two units that each take four cycles for a multiply-add.
-constexpr int kSumsInFlight = 8;
 
 // Lane i of the result is the total of all lanes of sums[i].
 Expr TotalEach(Tuple sums) {

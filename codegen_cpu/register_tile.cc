@@ -13,11 +13,8 @@
 namespace weft::cpu {
 namespace {
 
-constexpr int kCacheLineBytes = 64;
 // Each row takes a general register for its address.
 constexpr int kMostRows = 8;
-// Two units that each take four cycles for a multiply-add.
-constexpr int kSumsInFlight = 8;
 // Such runs are unrolled whole.
 constexpr int kShortRun = 7;
 constexpr int kShortSegment = 16;

@@ -18,7 +18,7 @@ constexpr int64_t kLeastBytesPerMember = int64_t{48} << 10;
 constexpr int64_t kBytesPerPause = 1024;
 constexpr int64_t kMostLag = 128;  // In steps.
 // Processors fetch cache lines in pairs.
-constexpr int64_t kCounterSpacing = 128 / sizeof(int64_t);
+constexpr int64_t kCounterSpacing = int64_t{2} * kCacheLineBytes / sizeof(int64_t);
 
 // Zero unless the stage is a Contract whose right operand has a known size.
 int64_t WeightBytes(const Stage& stage) {
